@@ -5,11 +5,11 @@ from functools import cache
 import numpy as np
 from hypothesis import strategies as st
 
-from cantortrie._forest.counts import ForestCounts
-from cantortrie._forest.space import Space
+from cantortrie._data.labels import read_labels
+from cantortrie._data.read import read_mixed
+from cantortrie._forest.keys import Space
 from cantortrie._forest.splits import LEAF, Splits
-from cantortrie._input.labels import read_labels
-from cantortrie._input.read import read_mixed
+from cantortrie._forest.tree import ForestCounts
 
 
 @st.composite

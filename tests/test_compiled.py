@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cantortrie as ct
 
-HEADER = "from cantortrie._compiled import kernel\n"
+HEADER = "from cantortrie.compiled import kernel\n"
 INNER = HEADER + "@kernel\ndef inner(): return {}\n"
 MIDDLE = HEADER + "from cantortrie.inner import inner\n@kernel\ndef middle(): return inner()\n"
 OUTER = HEADER + (
@@ -26,7 +26,7 @@ def python(code, folder, **environment):
 
 def test_a_kernel_is_cached_until_what_it_borrows_changes(tmp_path):
     (package := tmp_path / "cantortrie").mkdir()
-    shutil.copy(Path(ct.__file__).with_name("_compiled.py"), package)
+    shutil.copy(Path(ct.__file__).parent / "_core" / "compiled.py", package)
 
     def value_and_hits(**edits):
         for name, text in edits.items():

@@ -5,14 +5,13 @@ import warnings
 from argparse import Namespace
 from typing import Any
 
-from cantortrie._cli.outputs import check_outputs
-from cantortrie._cli.sample import read_sample
-from cantortrie._compare.compare import compare
+from cantortrie._cli.table import check_outputs, read_sample
+from cantortrie._compare.api import compare
 from cantortrie._compare.divergence import NoTrieError
+from cantortrie._core.output import write_atomically
 from cantortrie._draw.render import format_of
-from cantortrie._files.names import resolve
-from cantortrie._output import write_atomically
-from cantortrie._report.record import to_dict
+from cantortrie._files.cells import resolve
+from cantortrie._report.json import to_dict
 from cantortrie._report.text import to_text
 
 

@@ -7,17 +7,17 @@ from typing import Any
 import graphviz
 import numpy as np
 
-from cantortrie._cantor.bounds import grid_around
-from cantortrie._cantor.divergence import Saturation, count_points, symmetric_divergence
-from cantortrie._cantor.store import TrieStore
-from cantortrie._cantor.trie import CantorTrie
-from cantortrie._compare.groups import Grouped, is_categorical
-from cantortrie._input.exact import exact, nearest_float
-from cantortrie._input.labels import Labels
-from cantortrie._input.limits import listed
-from cantortrie._input.table import Column, Table
+from cantortrie._compare.design import Grouped, is_categorical
+from cantortrie._core.checks import listed
+from cantortrie._data.exact import exact, nearest_float
+from cantortrie._data.labels import Labels
+from cantortrie._data.table import Column, Table
 from cantortrie._report.summary import DivergenceSummary, HeavyCell, OpenSetSummary
 from cantortrie._tree.separation import Separation, separate
+from cantortrie._trie.build import TrieStore
+from cantortrie._trie.divergence import Saturation, count_points, symmetric_divergence
+from cantortrie._trie.grid import grid_around
+from cantortrie._trie.trie import CantorTrie
 
 # The cap at which groups that share a point, and so are infinitely alike, get a finite value.
 _SHARED_POINTS_LEVEL = 10

@@ -6,17 +6,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from cantortrie._cantor.bounds import grid_around
-from cantortrie._cantor.divergence import Saturation, symmetric_divergence
-from cantortrie._cantor.store import TrieStore
-from cantortrie._compare.pool import Pool
-from cantortrie._compare.statistics import ForestStatistics
-from cantortrie._forest.estimator import TableEstimator
-from cantortrie._input.labels import Labels, check_same_order, read_labels
-from cantortrie._input.limits import MAX_LEVELS, check_choice, check_counts, check_integer, listed
-from cantortrie._input.read import numeric
-from cantortrie._input.seeds import generator
-from cantortrie._input.table import Table, concatenate
+from cantortrie._compare.permutation.pool import Pool
+from cantortrie._compare.permutation.trees import ForestStatistics
+from cantortrie._core.checks import check_choice, check_integer, generator, listed
+from cantortrie._core.limits import MAX_LEVELS, check_counts
+from cantortrie._data.estimator import TableEstimator
+from cantortrie._data.labels import Labels, check_same_order, read_labels
+from cantortrie._data.read import numeric
+from cantortrie._data.table import Table, concatenate
+from cantortrie._trie.build import TrieStore
+from cantortrie._trie.divergence import Saturation, symmetric_divergence
+from cantortrie._trie.grid import grid_around
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle
 
+from cantortrie._core.checks import counted
 from cantortrie._draw.records import Legend
-from cantortrie._input.limits import counted
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 _CLASS_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")

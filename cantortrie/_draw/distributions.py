@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cantortrie._core.checks import counted
 from cantortrie._draw import plot, wording
 from cantortrie._draw.bins import Floats, bin_edges, bulk, lattice_of, spans_magnitudes
 from cantortrie._draw.colours import Swatch
 from cantortrie._draw.plot import Axes
 from cantortrie._draw.records import Variable
-from cantortrie._input.limits import counted
 
 _MOST_CATEGORIES = 8
 _LONGEST_CATEGORY = 20

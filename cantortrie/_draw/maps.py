@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from cantortrie._data.exact import exact
 from cantortrie._draw import plot, wording
 from cantortrie._draw.colours import INK, MAP_COLOURS, Swatch, class_swatches
 from cantortrie._draw.plot import Axes
 from cantortrie._draw.records import MapPicture, PlotAxis
-from cantortrie._input.exact import exact
 
 _MISSING = Swatch("missing", "#CCCCCC", (-1,))
 _LABEL_REACH = np.array([0.09, 0.04])  # Across and up, as shares of the map's size.

@@ -10,11 +10,11 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from cantortrie._data.exact import exact, tick
 from cantortrie._draw import wording
 from cantortrie._draw.bins import bulk
 from cantortrie._draw.colours import GREY, INK, Swatch, class_swatches, highlight_colours
 from cantortrie._draw.records import PlotAxis, Scatter
-from cantortrie._input.exact import exact, tick
 
 try:
     from matplotlib import dates, pyplot

@@ -3,8 +3,8 @@
 import re
 import textwrap
 
+from cantortrie._core.checks import counted
 from cantortrie._draw.records import Diagram, DrawnNode, DrawnRegion, Highlight, Legend
-from cantortrie._input.limits import counted
 
 _LONGEST_WORD = 20
 _MOST_CONDITIONS = 12

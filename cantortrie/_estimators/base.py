@@ -1,21 +1,117 @@
 """What the estimators that work with any dissimilarity have in common."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from cantortrie._forest.estimator import TableEstimator, read_for_fit
-from cantortrie._input.labels import check_same_order
-from cantortrie._input.limits import check_integer
+from cantortrie._core.checks import check_integer
+from cantortrie._data.estimator import TableEstimator, read_for_fit
+from cantortrie._data.labels import check_same_order
+from cantortrie._data.table import Table
+from cantortrie._forest.keys import LOWEST, MISSING, Space
 from cantortrie._measures.dissimilarities import Dissimilarities
-from cantortrie._measures.learned import LearnedMetric
 from cantortrie._measures.mass import MassDissimilarity
 from cantortrie._measures.measure import Measure
-from cantortrie._measures.resolve import resolve, tagged_for
+from cantortrie._measures.resolve import LearnedMetric, resolve, tagged_for
+from cantortrie._rules.beam import RuleSpace
+from cantortrie._rules.clauses import rank_columns
+from cantortrie._rules.explain import RowExplainer
+from cantortrie._rules.goals import rule_of_members
+from cantortrie._rules.regions import Boxes, by_content
+from cantortrie._tree.box import Box
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Piles:
+    """The distinct rows of a table. Two gaps are equal.
+
+    Attributes
+    ----------
+    keys : ndarray of shape (n_piles,)
+        Each distinct row as one value, rising.
+    firsts, sizes : ndarrays of shape (n_piles,)
+        The position of each one's first copy, and the number of its copies.
+    """
+
+    space: Space
+    keys: NDArray[Any]
+    firsts: NDArray[np.intp]
+    sizes: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        """Sort the rows into piles."""
+        space = Space.of(table)
+        return cls(space, *np.unique(_keys(space, table), return_index=True, return_counts=True))
+
+    def n_copies(self, table: Table) -> NDArray[np.intp]:
+        """Count the rows in the piles that equal each matched row."""
+        keys = _keys(self.space, table)
+        at = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[at] == keys, self.sizes[at], 0)
+
+
+def _keys(space: Space, table: Table) -> NDArray[Any]:
+    keys = space.keys(table)
+    for own, column in zip(keys, table.columns, strict=True):
+        is_gap = False if column.missing is None else column.missing
+        own[(own == MISSING) != is_gap] = LOWEST  # An unknown category has the key of a gap.
+    return np.asarray(np.ascontiguousarray(keys.T).view(f"V{keys.itemsize * len(keys)}")[:, 0])
+
+
+_OF_CLUSTERS = {
+    "cluster": int, "rule": str, "box": object, "precision": float, "recall": float, "n_rows": int,
+}  # fmt: skip
+_OF_ROWS = {"rule": str, "box": object, "n_fitted": int}
+
+
+def describe_clusters(
+    table: Table, labels: NDArray[Any], *, max_conditions: int = 4
+) -> "pd.DataFrame":
+    """Give each cluster its shortest rule against all other rows, noise (-1) included.
+
+    ``n_rows`` counts the cluster's rows. Precision and recall are those of the rule's box.
+    """
+    check_integer(max_conditions, "max_conditions", 1)
+    clusters, groups = np.unique(labels, return_inverse=True)
+    columns, _ = by_content(rank_columns(table), table.schema.names, groups.astype(np.int32))
+    space, boxes = RuleSpace(columns) if columns else None, Boxes(table, columns)
+    records = []
+    for cluster in clusters[clusters >= 0]:
+        is_member = labels == cluster
+        clauses = rule_of_members(space, is_member, max_conditions) if space else ()
+        inside = space.holds(clauses) if space and clauses else np.ones_like(is_member)
+        box, hits, size = boxes.of(clauses), (inside & is_member).sum(), is_member.sum()
+        records.append((cluster, _text(box), box, hits / inside.sum(), hits / size, size))
+    return _frame(records, _OF_CLUSTERS)
+
+
+def explain_rows(fitted: Table, rows: Table, *, max_conditions: int = 4) -> "pd.DataFrame":
+    """Give each row a short rule that holds it and few fitted rows, which ``n_fitted`` counts."""
+    check_integer(max_conditions, "max_conditions", 1)
+    explainer, rows = RowExplainer(fitted), rows.matched_to(fitted.schema, "X")
+    found = (explainer.explain(rows, row, max_conditions) for row in range(len(rows)))
+    return _frame([(_text(box), box, n_fitted) for box, n_fitted in found], _OF_ROWS)
+
+
+def _text(box: Box) -> str:
+    return box.rule() if box.clauses() else "all rows"
+
+
+def _frame(records: list[Any], types: dict[str, type]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(records, columns=list(types)).astype(types)
+
 
 AnyMeasure = Measure | LearnedMetric[Any] | str | Callable[..., float] | None
 

@@ -1,4 +1,4 @@
-"""A measure's nearest neighbours, as the sparse graph that scikit-learn calls precomputed."""
+"""Classification by the lowest-mass neighbours (Ting et al., Machine Learning 2019)."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -6,11 +6,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d
 
+from cantortrie._core.checks import check_flag
+from cantortrie._core.limits import check_memory
+from cantortrie._data.labels import read_labels
 from cantortrie._estimators.base import AnyMeasure, MeasureEstimator, check_n_neighbors
-from cantortrie._input.limits import check_flag, check_memory
 from cantortrie._measures.dissimilarities import Dissimilarities
 
 _BYTES_TO_MIRROR_AN_EDGE = 160
@@ -151,3 +154,151 @@ def _mirrored(
     values, (rows, columns) = values[first % len(values)], np.divmod(edges, n_rows)
     order = np.lexsort((values, rows))
     return values[order], rows[order], columns[order]
+
+
+@dataclass(frozen=True, eq=False)
+class ClassifierState:
+    """The fitted rows, and each one's position among the classes."""
+
+    dissimilarities: Dissimilarities
+    classes: NDArray[Any]
+    codes: NDArray[np.int32]
+
+
+class LMNClassifier(ClassifierMixin, MeasureEstimator):
+    """Classify a row by the vote of its least dissimilar training rows (kLMN).
+
+    This is k-nearest neighbours with a measure in place of a distance, so columns need no scaling.
+    Of rows that a measure finds equally dissimilar, the earlier votes. A tied vote goes to the
+    first of ``classes_``.
+
+    Parameters
+    ----------
+    measure : measure, str or callable, optional
+        By default, `MassDissimilarity`. A copy is fitted, with the labels. Or a scikit-learn
+        metric's name, a function of two rows, or "precomputed" for a dense matrix.
+    n_neighbors : int
+    n_jobs, random_state, verbose
+        If set, they override the measure's.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    measure_ : measure, str or callable
+
+    Examples
+    --------
+    >>> import cantortrie as ct
+    >>> model = ct.LMNClassifier(n_neighbors=3, random_state=0)
+    >>> model.fit([[0], [1], [2], [7], [8], [9]], list("aaabbb")).predict([[1.5], [20]]).tolist()
+    ['a', 'b']
+    """
+
+    def __init__(
+        self,
+        measure: AnyMeasure = None,
+        *,
+        n_neighbors: int = 5,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.measure = measure
+        self.n_neighbors = n_neighbors
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the measure, and keep the labels.
+
+        Parameters
+        ----------
+        X : array, list of rows or data frame
+        y : sequence of strings, integers or booleans
+
+        Examples
+        --------
+        >>> import cantortrie as ct
+        >>> ct.LMNClassifier(n_neighbors=1).fit([[0], [1]], ["b", "a"]).classes_.tolist()
+        ['a', 'b']
+        """
+        rows = self._read_for_fit(X, y)
+        classes, codes = _read_classes(y, rows.shape[0] if hasattr(rows, "shape") else len(rows))
+        check_n_neighbors(self.n_neighbors, len(codes), besides_self=False)
+        dissimilarities = self._resolve(rows, classes[codes])
+        return self.import_state(ClassifierState(dissimilarities, classes, codes))
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Return each class's share of the votes.
+
+        Parameters
+        ----------
+        X : array, list of rows or data frame
+
+        Returns
+        -------
+        ndarray of shape (len(X), n_classes)
+
+        Examples
+        --------
+        >>> import cantortrie as ct
+        >>> model = ct.LMNClassifier(n_neighbors=4).fit([[0], [1], [2], [9]], list("aaab"))
+        >>> model.predict_proba([[1]]).tolist()
+        [[0.75, 0.25]]
+        """
+        placed = self._place(X)
+        codes = self._state.codes
+        k = check_n_neighbors(self.n_neighbors, len(codes), besides_self=False)
+        shape = placed.shape[0], len(self.classes_)
+        check_memory(8 * shape[0] * shape[1], "the votes", "Predict fewer rows at a time")
+        neighbours = self._dissimilarities.nearest_to(placed, k)[1]
+        votes = np.zeros(shape)
+        np.add.at(votes, (np.arange(len(votes))[:, None], codes[neighbours]), 1)
+        votes /= k
+        return votes
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the class with the most votes.
+
+        Parameters
+        ----------
+        X : array, list of rows or data frame
+
+        Returns
+        -------
+        ndarray of shape (len(X),)
+
+        Examples
+        --------
+        >>> import cantortrie as ct
+        >>> ct.LMNClassifier(n_neighbors=1).fit([[0], [1]], ["a", "b"]).predict([[5]]).tolist()
+        ['b']
+        """
+        winners = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[winners])
+
+    def export_state(self) -> ClassifierState:
+        """Hand out the fitted state."""
+        check_is_fitted(self)
+        return self._state
+
+    def import_state(self, state: ClassifierState) -> Self:
+        """Take in a fitted state."""
+        self._state, self.classes_ = state, state.classes
+        self._keep(state.dissimilarities)
+        return self
+
+
+def _read_classes(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int32]]:
+    """Return the classes and each row's position in them, and refuse other kinds of target."""
+    if y is None:
+        raise ValueError("LMNClassifier requires y to be passed, but the target y is None")
+    labels = read_labels(y, n_rows, "y")
+    if len({isinstance(label, str) for label in labels.classes}) > 1:
+        raise TypeError("y mixes strings with other labels: convert them all to one type")
+    column_or_1d(y, warn=True)  # Only for its warning: it turns nullable integers into floats.
+    classes = np.array(labels.classes)
+    assert_all_finite(classes, input_name="y")
+    check_classification_targets(classes[labels.codes])
+    return classes, labels.codes

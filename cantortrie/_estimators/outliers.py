@@ -12,16 +12,20 @@ from sklearn.base import OutlierMixin
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from cantortrie._estimators.base import AnyMeasure, MeasureEstimator, check_n_neighbors, is_auto
-from cantortrie._estimators.piles import Piles
-from cantortrie._forest.estimator import TableEstimator, read_like
-from cantortrie._forest.growth import grow
-from cantortrie._forest.isolation import isolation_scores
-from cantortrie._forest.rare_values import RareValues
+from cantortrie._core.checks import check_number
+from cantortrie._core.jobs import Workers
+from cantortrie._data.estimator import TableEstimator, read_like
+from cantortrie._data.table import Table
+from cantortrie._estimators.base import (
+    AnyMeasure,
+    MeasureEstimator,
+    Piles,
+    check_n_neighbors,
+    is_auto,
+)
+from cantortrie._estimators.isolation import RareValues, isolation_scores
+from cantortrie._forest.grow import grow
 from cantortrie._forest.splits import Splits
-from cantortrie._input.limits import check_number
-from cantortrie._input.table import Table
-from cantortrie._jobs import Workers
 from cantortrie._measures.dissimilarities import Dissimilarities
 from cantortrie._measures.mass import MassDissimilarity
 from cantortrie._measures.mp import MpDissimilarity
@@ -145,7 +149,7 @@ class Detector(OutlierMixin, ABC):
         """
         import pandas as pd
 
-        from cantortrie._estimators.reasons import explain_rows
+        from cantortrie._estimators.base import explain_rows
 
         fitted = self.export_state().table
         if fitted is None:

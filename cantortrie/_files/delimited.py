@@ -15,16 +15,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from cantortrie._files.guards import check_size
-from cantortrie._files.header import (
+from cantortrie._core.checks import counted
+from cantortrie._files.cells import (
     ROWS_EXAMINED,
     Cells,
+    check_size,
     guess_header,
     names_column,
     reach,
     under_header,
 )
-from cantortrie._input.limits import counted
 
 _SEPARATORS = "\t;|,"  # The comma is last, since it stands in numbers and sentences too.
 _LARGEST = 2**31 - 1

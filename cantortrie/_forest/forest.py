@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from cantortrie._forest.counts import ForestCounts
-from cantortrie._forest.estimator import TableEstimator
-from cantortrie._forest.growth import grow
-from cantortrie._forest.tree import PartitionTree
-from cantortrie._input.labels import check_same_order, read_labels
-from cantortrie._jobs import Workers
+from cantortrie._core.jobs import Workers
+from cantortrie._data.estimator import TableEstimator
+from cantortrie._data.labels import check_same_order, read_labels
+from cantortrie._forest.grow import grow
+from cantortrie._forest.tree import ForestCounts, PartitionTree
 
 
 class PartitionForest(TableEstimator):

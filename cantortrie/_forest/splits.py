@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._compiled import kernel
-from cantortrie._forest.sieve import SET_SIZE, Sieve
-from cantortrie._forest.space import Space
-from cantortrie._forest.steps import Steps
-from cantortrie._input.limits import check_memory
-from cantortrie._input.table import Table
-from cantortrie._jobs import ALONE, Workers, spans
+from cantortrie._core.compiled import kernel
+from cantortrie._core.jobs import ALONE, Workers, spans
+from cantortrie._core.limits import check_memory
+from cantortrie._data.table import Table
+from cantortrie._forest.descent import SET_SIZE, Sieve, Steps
+from cantortrie._forest.keys import Space
 
 LEAF = -1  # In place of a column.
 _KEYS_AT_ONCE = 2**22

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cantortrie._input.limits import check_integer, check_memory
-from cantortrie._input.table import Schema
-from cantortrie._jobs import spans
-from cantortrie._lanes import WIDTH
-from cantortrie._measures.kernels import Floats as Floats
-from cantortrie._measures.kernels import Indices as Indices
-from cantortrie._measures.neighbours import Pairs
+from cantortrie._core.checks import check_integer
+from cantortrie._core.jobs import spans
+from cantortrie._core.limits import check_memory
+from cantortrie._core.vectors import WIDTH
+from cantortrie._data.table import Schema
+from cantortrie._measures.engine import Floats as Floats
+from cantortrie._measures.engine import Indices as Indices
+from cantortrie._measures.search import Pairs
 
 _VALUES_AT_ONCE = 2**21
 _TILE = 512

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cantortrie._input.limits import counted, listed
+from cantortrie._core.checks import counted, listed
 from cantortrie._report import wording
 from cantortrie._report.origin import Origin
 from cantortrie._report.summary import Summary

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from cantortrie._input.limits import counted, listed
+from cantortrie._core.checks import counted, listed
 from cantortrie._report import wording
 from cantortrie._report.summary import Effect, PairSummary, RegionSummary, Summary
 from cantortrie._report.wording import Fact

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from cantortrie._input.limits import counted
+from cantortrie._core.checks import counted
 from cantortrie._report import account, experiment, markup, pairs, wording
 from cantortrie._report.findings import findings
 from cantortrie._report.markup import Picture as Picture

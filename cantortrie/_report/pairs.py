@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cantortrie._input.limits import counted, listed
+from cantortrie._core.checks import counted, listed
 from cantortrie._report import wording
 from cantortrie._report.summary import DivergenceSummary, OpenSetSummary, PairSummary, Summary
 from cantortrie._report.wording import Fact

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from cantortrie._input.limits import counted, listed
-from cantortrie._input.table import reads_as_number
+from cantortrie._core.checks import counted, listed
+from cantortrie._data.table import reads_as_number
 from cantortrie._report.findings import Finding
 from cantortrie._report.summary import RegionSummary, Summary
 

@@ -12,19 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._compiled import kernel
-from cantortrie._input.table import Table
-from cantortrie._jobs import ALONE, Workers
-from cantortrie._rules.boxes import Boxes
-from cantortrie._rules.canonical import by_content
-from cantortrie._rules.excess import Trial
-from cantortrie._rules.ranks import Clause, Mask, RankedColumn, Test, rank_columns
-from cantortrie._rules.regions import FoundRule
-from cantortrie._rules.search import Clauses, RuleSpace, Scan, best_rule
-from cantortrie._rules.sweeps import SWEEPS, Binning, Sweeps
-from cantortrie._rules.tails import surprise
-from cantortrie._rules.tallies import COUNT_BITS, Bits, Integers
-from cantortrie._rules.weights import Floats
+from cantortrie._core.compiled import kernel
+from cantortrie._core.jobs import ALONE, Workers
+from cantortrie._data.table import Table
+from cantortrie._rules.beam import Clauses, RuleSpace, Scan, best_rule
+from cantortrie._rules.clauses import Clause, Floats, Mask, RankedColumn, Test, rank_columns
+from cantortrie._rules.goals import Trial, surprise
+from cantortrie._rules.histograms import COUNT_BITS, SWEEPS, Binning, Bits, Integers, Sweeps
+from cantortrie._rules.regions import Boxes, FoundRule, by_content
 
 _STARTING_RANKS = {Test.AT_MOST: (0.15, 0.5), Test.ABOVE: (0.5, 0.85)}
 _STARTING_CATEGORIES = 4

@@ -2,19 +2,188 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cache, cached_property, reduce
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cantortrie._input.table import Table
-from cantortrie._jobs import ALONE, Workers
-from cantortrie._rules.boxes import Boxes
-from cantortrie._rules.canonical import by_content
-from cantortrie._rules.excess import Trial
-from cantortrie._rules.ranks import Mask, RankedColumn, n_of
-from cantortrie._rules.search import Goal, Rule, RuleSpace, best_clauses, best_rule
-from cantortrie._tree.box import Box
+from cantortrie._core.compiled import kernel
+from cantortrie._core.jobs import ALONE, Workers, spans
+from cantortrie._data.exact import between, exact
+from cantortrie._data.table import Column, Table
+from cantortrie._data.units import roundest
+from cantortrie._rules.beam import Goal, Rule, RuleSpace, best_clauses, best_rule
+from cantortrie._rules.clauses import Clause, Mask, RankedColumn, Test, for_rows, n_of
+from cantortrie._rules.goals import Trial
+from cantortrie._tree.box import Box, Choice, Condition, Interval
+
+
+class Boxes:
+    """Writes the rules over one table's ranked columns."""
+
+    def __init__(self, table: Table, columns: Sequence[RankedColumn]) -> None:
+        self._table, self._columns = table, columns
+
+    def of(self, clauses: Sequence[Clause], among: Mask | None = None) -> Box:
+        """Return the box that holds the same rows as the clauses do, of all or among some."""
+        conditions = list(self._whole)
+        passes = [self._columns[clause.column].passes(clause) for clause in clauses]
+        for at, clause in enumerate(clauses):
+            ranked = self._columns[clause.column]
+            column, condition = self._table.columns[ranked.position], conditions[ranked.position]
+            if condition.missing is not None:
+                condition = replace(condition, missing=clause.test == Test.MISSING)
+            if isinstance(condition, Choice):
+                condition = _only(condition, column, passes[at])
+            elif clause.test == Test.MISSING:
+                condition = replace(condition, only_missing=True)
+            elif clause.test != Test.PRESENT:
+                eligible = np.ones_like(passes[at]) if among is None else among
+                others = reduce(np.logical_and, passes[:at] + passes[at + 1 :], eligible)
+                condition, passes[at] = _with_cut(condition, column, ranked, clause, others)
+            conditions[ranked.position] = condition
+        return Box(tuple(conditions), named=self._table.named, is_bounded=False)
+
+    @cached_property
+    def _whole(self) -> tuple[Condition, ...]:
+        return tuple(map(all_of, self._table.columns))
+
+
+def all_of(column: Column) -> Condition:
+    """Return the condition that every value passes, with the extent of a column."""
+    missing, values = None if column.missing is None else True, column.present
+    if not len(values):
+        return Interval(column.field, Fraction(0), Fraction(0), only_missing=True)
+    if column.field.kind == "category":
+        seen = tuple(column.categories[code] for code in np.unique(values))
+        return Choice(column.field, seen, (), missing)
+    return Interval(
+        column.field, exact(values.min()), exact(values.max()),
+        missing=missing, is_boolean=values.dtype == bool, in_full=True,
+    )  # fmt: skip
+
+
+def _only(choice: Choice, column: Column, passes: Mask) -> Choice:
+    codes = column.present[passes if column.missing is None else passes[~column.missing]]
+    kept = {column.categories[code] for code in np.unique(codes)}.intersection(choice.chosen)
+    seen = {*choice.chosen, *choice.others}
+    return replace(
+        choice,
+        chosen=tuple(each for each in column.categories if each in kept),
+        others=tuple(each for each in column.categories if each in seen and each not in kept),
+    )
+
+
+def _with_cut(
+    interval: Interval, column: Column, ranked: RankedColumn, clause: Clause, others: Mask
+) -> tuple[Interval, Mask]:
+    """Put a cut in the gap among the rows that pass the other clauses; return who passes it."""
+    codes, (last,) = ranked.codes, clause.codes
+    ends = _ends_of_gap(codes, others, last, ranked.n_values)
+    ends = (ends[0] if ends[0] >= 0 else last, ends[1] if ends[1] < ranked.n_values else last + 1)
+    near = np.flatnonzero((codes >= ends[0]) & (codes <= ends[1]))
+    least, beyond = (exact(column.values[near[(codes[near] == end).argmax()]]) for end in ends)
+    cut = roundest(least, beyond, column.field)
+    # Rows that other clauses keep out may lie in the gap.
+    is_under, gap = codes <= ends[0], near[(codes[near] > ends[0]) & (codes[near] < ends[1])]
+    is_under[gap] = between(column.values[gap], least, cut)
+    if clause.test == Test.AT_MOST:
+        return replace(interval, high=cut, high_is_cut=True), is_under
+    return replace(interval, low=cut, low_is_cut=True), (codes < ranked.n_values) & ~is_under
+
+
+@kernel
+def _ends_of_gap(codes: NDArray[np.int32], rows: Mask, last: int, n_values: int) -> tuple[int, int]:
+    """Return the nearest codes of some rows on each side of a cut; -1 or ``n_values`` if none."""
+    below, above = -1, n_values
+    for row in range(len(codes)):
+        code = codes[row]
+        below = max(below, code if rows[row] & (code <= last) else -1)
+        above = min(above, code if rows[row] & (code > last) else n_values)
+    return below, above
+
+
+# An order of columns, categories and groups that follows from their contents alone.
+#
+# The search takes the first of equally good rules. In this order, that choice cannot depend on a
+# name or a position, unless swapping two things leaves the table the same.
+
+Hashes = NDArray[np.uint64]
+
+_ROWS_AT_ONCE = 2**16
+
+
+def by_content(
+    columns: Sequence[RankedColumn],
+    names: Sequence[Any],
+    groups: NDArray[np.int32],
+    workers: Workers = ALONE,
+) -> tuple[list[RankedColumn], list[int]]:
+    """Return the columns in order, with their categories renumbered, and the groups in order."""
+    rows, workers = np.zeros(len(groups), dtype=np.uint64), for_rows(workers, len(groups))
+
+    def add_columns(span: slice) -> None:
+        for column in columns:
+            _add_to_rows(rows[span], column.codes[span], _marks(column))
+
+    workers.run(add_columns, spans(len(rows), _ROWS_AT_ONCE), "Hashing rows")
+    of_groups = _sum_by_code(rows, groups, int(groups.max()) + 1)
+    _add_to_rows(rows, groups, of_groups)
+
+    def with_key(column: RankedColumn) -> tuple[tuple[int, str], RankedColumn]:
+        content = int(_content(rows, column.codes, _marks(column)))
+        if column.is_nominal:
+            of_values = _sum_by_code(rows, column.codes, len(column.sizes))
+            order = np.append(np.argsort(of_values[:-1], kind="stable"), column.n_values)
+            codes = np.argsort(order).astype(np.int32)[column.codes]
+            column = replace(column, codes=codes, sizes=column.sizes[order])
+        return (content, str(names[column.position])), column
+
+    keyed = list(workers.map(with_key, columns, "Hashing columns"))
+    keyed.sort(key=lambda pair: pair[0])
+    # Of two groups that mirror each other, the later is usually the new one, and goes first.
+    ranked = sorted(range(len(of_groups)), key=lambda group: (of_groups[group], -group))
+    return [column for _, column in keyed], ranked
+
+
+def _marks(column: RankedColumn) -> Hashes:
+    """Return what stands for each category. An ordered column has none: its codes serve."""
+    return column.sizes[: None if column.is_nominal else 0].view(np.uint64)
+
+
+@kernel
+def _add_to_rows(rows: Hashes, codes: NDArray[np.int32], marks: Hashes) -> None:
+    for row in range(len(rows)):
+        rows[row] += _scramble(marks[codes[row]] if len(marks) else np.uint64(codes[row]))
+
+
+@kernel
+def _content(rows: Hashes, codes: NDArray[np.int32], marks: Hashes) -> np.uint64:
+    total = np.uint64(0)
+    for row in range(len(rows)):
+        mark = marks[codes[row]] if len(marks) else np.uint64(codes[row])
+        total += _scramble(rows[row]) * (mark + mark + np.uint64(1))
+    return total
+
+
+@kernel
+def _sum_by_code(rows: Hashes, codes: NDArray[np.int32], n_codes: int) -> Hashes:
+    sums = np.zeros(n_codes, dtype=np.uint64)
+    for row in range(len(rows)):
+        sums[codes[row]] += _scramble(rows[row])
+    return sums
+
+
+@kernel
+def _scramble(value: np.uint64) -> np.uint64:
+    for _ in range(2):
+        value = (value + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+        value ^= value >> np.uint64(29)
+    return value
+
 
 _SHARE_KEPT = 0.8  # Of a rule's new rows and of its evidence, when it is trimmed.
 _STILL_SURE = -9.0  # A loss, in nats.

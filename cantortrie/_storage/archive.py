@@ -9,8 +9,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._input.limits import check_memory
-from cantortrie._jobs import spans
+from cantortrie._core.jobs import spans
+from cantortrie._core.limits import check_memory
 from cantortrie._storage.values import TAG, from_json, to_json
 
 FORMAT, VERSION = "cantortrie", 2  # The newest version. A file has the oldest that can hold it.

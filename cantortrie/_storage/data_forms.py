@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from cantortrie._core.limits import check_memory
+from cantortrie._data.read import default_names
+from cantortrie._data.table import Field, Schema, Table
 from cantortrie._forest.splits import Splits
-from cantortrie._input.limits import check_memory
-from cantortrie._input.read import default_names
-from cantortrie._input.table import Field, Schema, Table
-from cantortrie._measures.filling import GapFiller
 from cantortrie._measures.given import plain_schema
+from cantortrie._measures.impute import GapFiller
 from cantortrie._storage.archive import Record, checked, checked_offsets, require
 from cantortrie._storage.forms import (
     Form,

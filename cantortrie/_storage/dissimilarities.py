@@ -6,11 +6,15 @@ import numpy as np
 
 from cantortrie._forest.splits import empty_cells
 from cantortrie._measures.dissimilarities import Dissimilarities
-from cantortrie._measures.given import Matrix, MatrixState
-from cantortrie._measures.learned import Learned, LearnedMetric, LearnedRows
+from cantortrie._measures.given import Matrix, MatrixState, Points, PointsState
 from cantortrie._measures.measure import Measure
-from cantortrie._measures.measured import Measured, MeasuredState
-from cantortrie._measures.points import Points, PointsState
+from cantortrie._measures.resolve import (
+    Learned,
+    LearnedMetric,
+    LearnedRows,
+    Measured,
+    MeasuredState,
+)
 from cantortrie._storage.archive import Record, require
 from cantortrie._storage.data_forms import POINTS, SCHEMA
 from cantortrie._storage.forms import (

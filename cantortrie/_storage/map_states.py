@@ -19,15 +19,12 @@ from cantortrie._storage.forms import (
     positive,
     where,
 )
-from cantortrie.maps._descent import Layout
+from cantortrie.maps._costs import Layout, NervModel
 from cantortrie.maps._engine import FittedMap
-from cantortrie.maps._fisher import MAX_PIECES
+from cantortrie.maps._fisher import MAX_PIECES, FisherState
+from cantortrie.maps._inputs import Scaling, Source
 from cantortrie.maps._lda import DiscriminantState
 from cantortrie.maps._learner import MahalanobisState
-from cantortrie.maps._nerv import NervModel
-from cantortrie.maps._paths import FisherState
-from cantortrie.maps._scaling import Scaling
-from cantortrie.maps._source import Source
 from cantortrie.maps._targeted import ProjectionState
 
 _FEWEST_ANCHORS = 3  # A new row starts among this many.

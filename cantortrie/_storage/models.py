@@ -4,16 +4,15 @@ from typing import Any, cast
 
 import numpy as np
 
+from cantortrie._core.checks import check_integer
+from cantortrie._core.limits import MAX_CELLS, MAX_PARTITIONS, MAX_ROWS
 from cantortrie._forest.forest import PartitionForest
 from cantortrie._forest.splits import Cells, Splits, empty_cells
-from cantortrie._input.limits import MAX_CELLS, MAX_PARTITIONS, MAX_ROWS, check_integer
-from cantortrie._measures.bins import Bins, CellPairRegions
 from cantortrie._measures.centres import Centres
-from cantortrie._measures.isolation_kernel import IsolationKernel, kernel_state
-from cantortrie._measures.mass import MassDissimilarity, MassState
-from cantortrie._measures.mass_pairs import ClassAwareMasses
-from cantortrie._measures.mp import MpDissimilarity, mp_state
-from cantortrie._measures.state import Partitions
+from cantortrie._measures.kernel import IsolationKernel, kernel_state
+from cantortrie._measures.mass import ClassAwareMasses, MassDissimilarity, MassState
+from cantortrie._measures.measure import Partitions
+from cantortrie._measures.mp import Bins, CellPairRegions, MpDissimilarity, mp_state
 from cantortrie._storage.archive import NEEDS, Record, checked, checked_offsets, require
 from cantortrie._storage.data_forms import FILLER
 from cantortrie._storage.forms import optional

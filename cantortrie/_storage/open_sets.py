@@ -2,15 +2,14 @@
 
 from typing import cast
 
-from cantortrie._cantor.store import TrieStore
-from cantortrie._cantor.trie import CantorTrie
-from cantortrie._forest.counts import SplitStore
-from cantortrie._forest.tree import PartitionTree
+from cantortrie._forest.tree import PartitionTree, SplitStore
 from cantortrie._storage.archive import Record, require
 from cantortrie._storage.objects import object_record, to_object
 from cantortrie._storage.strings import strings_record, to_strings
 from cantortrie._tree.open_set import OpenSet
 from cantortrie._tree.tree import Tree
+from cantortrie._trie.build import TrieStore
+from cantortrie._trie.trie import CantorTrie
 
 
 def open_set_record(open_set: OpenSet) -> Record:

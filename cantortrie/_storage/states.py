@@ -5,12 +5,11 @@ from operator import attrgetter
 import numpy as np
 
 from cantortrie._compare.sets import SetState
-from cantortrie._estimators.classifier import ClassifierState
+from cantortrie._data.labels import Labels
 from cantortrie._estimators.clustering import Clusters
-from cantortrie._estimators.linkage import NOISE
-from cantortrie._estimators.neighbors import NeighborsState
+from cantortrie._estimators.mbscan import NOISE
+from cantortrie._estimators.neighbors import ClassifierState, NeighborsState
 from cantortrie._estimators.outliers import IsolationState, LMNState
-from cantortrie._input.labels import Labels
 from cantortrie._storage.data_forms import CLASSES, LABELS, SCHEMA, SPLITS, TABLE
 from cantortrie._storage.dissimilarities import DISSIMILARITIES, TO_LANDMARKS
 from cantortrie._storage.forms import (
@@ -29,8 +28,7 @@ from cantortrie._storage.forms import (
     where,
 )
 from cantortrie.proximity._density import ReScaleState
-from cantortrie.proximity._repair import REPAIRS, RepairState
-from cantortrie.proximity._spectrum import Spectrum
+from cantortrie.proximity._spectrum import REPAIRS, RepairState, Spectrum
 
 
 def _with_table(form: Form, fitted: str = "dissimilarities.schema") -> Form:

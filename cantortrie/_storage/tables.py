@@ -7,10 +7,10 @@ from typing import Any, get_args
 
 import numpy as np
 
-from cantortrie._input.exact import Array, tick
-from cantortrie._input.labels import Labels
-from cantortrie._input.limits import MAX_DIGITS, check_shape
-from cantortrie._input.table import Column, Field, Kind, Schema, StoredType, Table
+from cantortrie._core.limits import MAX_DIGITS, check_shape
+from cantortrie._data.exact import Array, tick
+from cantortrie._data.labels import Labels
+from cantortrie._data.table import Column, Field, Kind, Schema, StoredType, Table
 from cantortrie._storage.archive import Record, checked, require
 from cantortrie._storage.strings import fractions_record, to_fractions
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cantortrie._forest.counts import ForestCounts, counts_above
-from cantortrie._forest.space import KeyScale, Space
+from cantortrie._core.limits import MAX_PARTITIONS, MAX_ROWS, check_counts
+from cantortrie._forest.keys import KeyScale, Space
 from cantortrie._forest.splits import LEAF, Splits
-from cantortrie._forest.tree import PartitionTree
-from cantortrie._input.limits import MAX_PARTITIONS, MAX_ROWS, check_counts
+from cantortrie._forest.tree import ForestCounts, PartitionTree, counts_above
 from cantortrie._storage.archive import Record, checked, checked_offsets, require
 from cantortrie._storage.tables import (
     are_fractions,

@@ -5,16 +5,10 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._cantor.digits import GridAxis
-from cantortrie._cantor.given_words import WordGrid
-from cantortrie._cantor.grid import Grid
-from cantortrie._cantor.ordering import Ordering, shared_symbols
-from cantortrie._cantor.points import SAME_POINT, SYMBOLS
-from cantortrie._cantor.store import TrieStore
-from cantortrie._cantor.trie import CantorTrie
-from cantortrie._input.exact import exact
-from cantortrie._input.limits import MAX_LEVELS, check_integer
-from cantortrie._input.table import Table
+from cantortrie._core.checks import check_integer
+from cantortrie._core.limits import MAX_LEVELS
+from cantortrie._data.exact import exact
+from cantortrie._data.table import Table
 from cantortrie._storage.archive import Record, checked, require
 from cantortrie._storage.tables import (
     are_fractions,
@@ -25,6 +19,11 @@ from cantortrie._storage.tables import (
     to_schema,
     to_table,
 )
+from cantortrie._trie.build import Ordering, TrieStore, shared_symbols
+from cantortrie._trie.digits import SAME_POINT, SYMBOLS, GridAxis
+from cantortrie._trie.embedding import WordGrid
+from cantortrie._trie.grid import Grid
+from cantortrie._trie.trie import CantorTrie
 
 
 def trie_record(trie: CantorTrie) -> Record:

@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._input.exact import comparable, limit
-from cantortrie._input.table import Column, Field
-from cantortrie._jobs import spans
+from cantortrie._core.jobs import spans
+from cantortrie._data.exact import comparable, limit
+from cantortrie._data.table import Column, Field
 
 _OPERATORS = {"<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _LONGEST_CHAIN = 32  # Parsers limit an expression's depth, to which each link of a chain adds one.

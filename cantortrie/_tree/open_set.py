@@ -9,22 +9,38 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._input.exact import Array, exact, nearest_float
-from cantortrie._input.limits import check_integer, counted, listed
-from cantortrie._input.units import to_value, unused_name
-from cantortrie._tree import words as algebra
-from cantortrie._tree.conditions import Interval
-from cantortrie._tree.filters import Language
+from cantortrie._core.checks import check_integer, counted, listed
+from cantortrie._core.jobs import spans
+from cantortrie._data.exact import Array, exact, nearest_float
+from cantortrie._data.units import to_value, unused_name
+from cantortrie._tree import separation as algebra
+from cantortrie._tree.box import Interval, filters_of
+from cantortrie._tree.export import PandasQuery, Sql
+from cantortrie._tree.filters import Filter, Language, Selection
 from cantortrie._tree.node import Node
-from cantortrie._tree.partition import check_word
-from cantortrie._tree.query import PandasQuery
-from cantortrie._tree.separation import sides
-from cantortrie._tree.sql import Sql
-from cantortrie._tree.store import EMPTY, Store
-from cantortrie._tree.unions import selection_of
+from cantortrie._tree.separation import common_prefix, sides
+from cantortrie._tree.store import EMPTY, Store, check_word
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_MOST_PARTS = 8
+
+
+def selection_of(store: Store, words: Sequence[str], outer: Sequence[Filter] = ()) -> Selection:
+    """Select the cells of some sorted words, among rows that passed the ``outer`` filters.
+
+    What the cells share is asked once. They are then cut into parts of equal number, not along
+    the tree, whose depth would be beyond any parser.
+    """
+    filters = filters_of(store.cell(common_prefix(words[0], words[-1])))
+    left = map(Filter.beyond, filters, outer) if outer else filters
+    parts = spans(len(words), -(-len(words) // _MOST_PARTS)) if len(words) > 1 else []
+    return Selection(
+        [each for each in left if not each.takes_all],
+        [selection_of(store, words[part], filters) for part in parts],
+    )
+
 
 _SYMBOLS_AT_ONCE = 2**24
 

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._input.limits import MAX_LEVELS, check_choice, check_integer
-from cantortrie._tree.drawing import Drawable
+from cantortrie._core.checks import check_choice, check_integer
+from cantortrie._core.limits import MAX_LEVELS
+from cantortrie._tree.diagram import Drawable
 from cantortrie._tree.node import Node
 from cantortrie._tree.open_set import KnownCells, OpenSet
-from cantortrie._tree.partition import check_word
-from cantortrie._tree.separation import OverlapError, separate, sides
-from cantortrie._tree.store import Store
-from cantortrie._tree.words import common_prefix, outermost
+from cantortrie._tree.separation import OverlapError, common_prefix, outermost, separate, sides
+from cantortrie._tree.store import Store, check_word
 
 _NODES_AT_ONCE = 4096
 

@@ -1,19 +1,22 @@
-"""A Dask collection as blocks of rows, and small summaries of them."""
+"""The partitions of a table with a column of groups: who takes part, and samples of them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+from numpy.typing import NDArray
 
-from cantortrie._input.limits import check_shape
-from cantortrie._input.narrow import telling_of_width
-from cantortrie._input.read import read_mixed
-from cantortrie._input.table import Column, Table, concatenate
+from cantortrie._compare.design import Grouped, Roles, read_groups
+from cantortrie._core.checks import check_choice, listed
+from cantortrie._core.limits import MAX_GROUPS, check_shape
+from cantortrie._data.exact import Array, telling_of_width
+from cantortrie._data.read import read_mixed
+from cantortrie._data.table import Column, Field, Table, concatenate
 
 Lazy = Any  # A dask.Delayed.
 
@@ -174,3 +177,207 @@ def _telling_rows(column: Column) -> list[int]:
     if column.missing is None:
         return rows
     return [*np.flatnonzero(~column.missing)[rows].tolist(), int(column.missing.argmax())]
+
+
+Counts = NDArray[np.int64]
+
+_MOST_CATEGORIES = 50_000  # Each has a bin in every histogram.
+
+
+class Part(NamedTuple):
+    """A partition's rows that take part, with the dtypes and categories of the whole table."""
+
+    whole: Table  # With the column of groups.
+    table: Table
+    groups: NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class _Selection:
+    """Which rows take part. Gaps in the ``blank`` columns drop none."""
+
+    by: Hashable
+    nan_policy: str
+    blank: tuple[Hashable, ...] = ()
+
+    def labels(self, table: Table) -> Column:
+        names = table.schema.names
+        if self.by not in names:
+            raise ValueError(f"by={self.by!r} is not among the columns: {listed(names)}")
+        if len(names) == 1:
+            raise ValueError(f"no column is left to compare besides {self.by!r}")
+        return table.columns[names.index(self.by)]
+
+    def kept(self, table: Table, name: str) -> NDArray[np.bool_]:
+        needed = [self.labels(table)]
+        if self.nan_policy != "keep":
+            needed += [column for column in table.columns if column.name not in self.blank]
+        for column in needed if self.nan_policy == "raise" else ():
+            if column.missing is not None:
+                raise ValueError(
+                    f"{name}, column {column.name!r}, row {column.missing.argmax()} is missing "
+                    "(NaN or None). Use nan_policy='omit' to drop such rows, or nan_policy='keep' "
+                    "to compare where the gaps are too"
+                )
+        return Table(tuple(needed)).complete_rows()
+
+
+class _Census(NamedTuple):
+    """A partition's length and outline, and the rows that take part for each of its labels."""
+
+    n_rows: int
+    outline: Table
+    labels: Table
+    counts: Counts
+
+
+@dataclass(frozen=True, eq=False)
+class _Reader:
+    selection: _Selection
+    outline: Table
+    labels: Array  # The distinct values of the column of groups, rising.
+
+    def read(self, rows: Any, name: str) -> Part:
+        table = _conformed(read_mixed(rows, name), self.outline)
+        kept = self.selection.kept(table, name)
+        table = table if kept.all() else table.take(kept)
+        labels = self.selection.labels(table)
+        others = tuple(column for column in table.columns if column is not labels)
+        groups = self.labels[:-1].searchsorted(labels.values).astype(np.int32)
+        return Part(table, Table(others, named=True), groups)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedBlocks:
+    """Surveyed partitions. ``counts`` has the rows of each group, by partition that has any."""
+
+    blocks: Blocks
+    reader: _Reader
+    counts: dict[int, Counts]
+    classes: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, blocks: Blocks, by: Hashable, nan_policy: str) -> "GroupedBlocks":
+        """Check and count the rows, in one pass."""
+        check_choice(nan_policy, "nan_policy", ("raise", "omit", "keep"))
+        selection = _Selection(by, nan_policy)
+        blocks, found, joined = _survey(blocks, selection)
+        blank = tuple(column.name for column in joined.columns if column.is_blank)
+        if blank and nan_policy == "omit":  # No partition could know that by itself.
+            selection = replace(selection, blank=blank)
+            blocks, found, joined = _survey(blocks, selection)
+
+        stacked = concatenate([each.labels for each in found.values()])
+        (labels,) = _conformed(stacked, Table((selection.labels(joined),))).columns
+        held = np.concatenate([each.counts for each in found.values()])
+        if not held.any():
+            raise ValueError(
+                f"no row of {blocks.argument} is left once those with gaps are dropped"
+            )
+        # A row for each label, with a gap if it has no rows left, is named and checked as all are.
+        marks = Column(Field(object()), held, held == 0)
+        classes = read_groups([Table((marks, labels))], Roles(by), "omit").groups.classes
+        distinct, codes = np.unique(labels.values, return_inverse=True)
+        counts = np.zeros((len(found), len(distinct)), dtype=np.int64)
+        counts[np.repeat(range(len(found)), [len(c.counts) for c in found.values()]), codes] = held
+        by_part = {at: own for at, own in zip(found, counts, strict=True) if own.any()}
+        return cls(blocks, _Reader(selection, joined, distinct), by_part, classes)
+
+    @property
+    def sizes(self) -> Counts:
+        """The rows of each group."""
+        return np.asarray(np.sum(list(self.counts.values()), axis=0))
+
+    def each(self, work: Callable[[Part, Any], Any], given: Sequence[Any]) -> list[Lazy]:
+        """Plan ``work(part, argument)`` on each partition, given an argument for each."""
+        reader = shared(self.reader)
+        return [
+            self.blocks.call(at, _on_part, reader, counts, work, argument)
+            for (at, counts), argument in zip(self.counts.items(), given, strict=True)
+        ]
+
+    def draw_blind(self, size: int, random: np.random.Generator) -> list[Counts]:
+        """Draw rows without looking at their groups. Return their positions in each partition."""
+        return _drawn([own.sum() for own in self.counts.values()], size, random)
+
+    def draw_by_group(self, size: int, random: np.random.Generator) -> list[Counts]:
+        """Draw equally many rows of each group, or all of a small one.
+
+        The positions count in each partition's rows once those are sorted by group.
+        """
+        counts, sizes = np.array(list(self.counts.values())), self.sizes
+        starts, drawn = counts.cumsum(axis=1) - counts, []
+        for rank, group in enumerate(np.argsort(sizes, kind="stable")):
+            quota = min(sizes[group], max(size // (len(sizes) - rank), 1))
+            size -= quota
+            own = _drawn(counts[:, group], quota, random)
+            drawn.append([rows + start for rows, start in zip(own, starts[:, group], strict=True)])
+        return list(map(np.concatenate, zip(*drawn, strict=True)))
+
+    def grouped(self, sample: Table) -> Grouped:
+        """Part some gathered rows into their groups and the rest."""
+        return read_groups([sample], Roles(self.reader.selection.by), "keep")
+
+
+def _drawn(lengths: Any, size: int, random: np.random.Generator) -> list[Counts]:
+    """Draw by the number of a row among all, so that the partitioning cannot matter."""
+    ends = np.cumsum(lengths)
+    rows = np.sort(random.choice(ends[-1], min(size, ends[-1]), replace=False))
+    parts = np.split(rows, rows.searchsorted(ends[:-1]))
+    return [own - start for own, start in zip(parts, ends - lengths, strict=True)]
+
+
+def _survey(blocks: Blocks, selection: _Selection) -> tuple[Blocks, dict[int, _Census], Table]:
+    own = shared(selection)
+    every = dask.compute(*(blocks.call(at, _census, own) for at in range(len(blocks.parts))))
+    blocks = blocks.measured([each.n_rows if each else 0 for each in every])
+    found = {at: each for at, each in enumerate(every) if each}
+    joined = outline(join_outlines([each.outline for each in found.values()]))
+    _check_categories(joined)
+    return blocks, found, joined
+
+
+def _census(rows: Any, name: str, selection: _Selection) -> _Census | None:
+    if not len(rows):
+        return None
+    table = read_mixed(rows, name)
+    kept, labels = selection.kept(table, name), selection.labels(table)
+    named = np.flatnonzero(Table((labels,)).complete_rows())
+    _, firsts, codes = np.unique(labels.present, return_index=True, return_inverse=True)
+    if len(firsts) > MAX_GROUPS:
+        raise ValueError(
+            f"{name} has {len(firsts):,} groups, and the limit is {MAX_GROUPS}. "
+            "Does by= name ids or measurements?"
+        )
+    _check_categories(table)
+    counts = np.bincount(codes[kept[named]], minlength=len(firsts))
+    return _Census(len(table), outline(table), Table((labels.take(named[firsts]),)), counts)
+
+
+def _check_categories(table: Table) -> None:
+    for column in table.columns:
+        if len(column.categories) > _MOST_CATEGORIES:
+            raise ValueError(
+                f"column {column.name!r} has over {_MOST_CATEGORIES:,} categories, such as "
+                f"{column.categories[0]!r}. Leave it out if it holds ids, and convert it if it "
+                f"holds numbers or dates. {CONVERTED_TEXT}"
+            )
+
+
+def _conformed(table: Table, model: Table) -> Table:
+    """Give some rows the dtypes and the categories of a table that outlines them all."""
+    return concatenate([model, table]).take(slice(len(model), None))
+
+
+def _on_part(
+    rows: Any,
+    name: str,
+    reader: _Reader,
+    counts: Counts,
+    work: Callable[[Part, Any], Any],
+    argument: Any,
+) -> Any:
+    part = reader.read(rows, name) if len(rows) else None
+    if part is None or not np.array_equal(np.bincount(part.groups, minlength=len(counts)), counts):
+        raise ValueError(f"{name} had other rows when it was read again. Persist the data first")
+    return work(part, argument)

@@ -18,17 +18,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cantortrie._cantor.bounds import grid_around
-from cantortrie._cantor.divergence import Saturation, are_alone
-from cantortrie._cantor.grid import Grid
-from cantortrie._cantor.ordering import Ordering
-from cantortrie._cantor.points import SAME_POINT
-from cantortrie._cantor.store import TrieStore
-from cantortrie._input.labels import Labels
-from cantortrie._input.limits import check_shape
-from cantortrie._input.read import read_numeric
-from cantortrie._input.table import Table, common_schema, concatenate
+from cantortrie._core.limits import check_shape
+from cantortrie._data.labels import Labels
+from cantortrie._data.read import read_numeric
+from cantortrie._data.table import Table, common_schema, concatenate
 from cantortrie._tree.separation import check_search, separate
+from cantortrie._trie.build import Ordering, TrieStore
+from cantortrie._trie.digits import SAME_POINT
+from cantortrie._trie.divergence import Saturation, are_alone
+from cantortrie._trie.grid import Grid, grid_around
 from cantortrie.distributed._blocks import Blocks, Survey, shared
 
 _VALUES_IN_A_RANGE = 2**20

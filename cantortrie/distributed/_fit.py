@@ -4,18 +4,15 @@ import operator
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import dask
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._forest.counts import ForestCounts, count_rows
-from cantortrie._forest.forest import PartitionForest
-from cantortrie._forest.growth import Subsamples, depth_limit, grow_drawn, sample_size
-from cantortrie._forest.space import Space
-from cantortrie._forest.splits import Splits, empty_cells
-from cantortrie._input.labels import (
+from cantortrie._core.jobs import ALONE, Workers, spans
+from cantortrie._core.limits import check_counts
+from cantortrie._data.labels import (
     UNLABELLED,
     Labels,
     check_same_order,
@@ -23,14 +20,16 @@ from cantortrie._input.labels import (
     join_labels,
     read_labels,
 )
-from cantortrie._input.limits import check_counts
-from cantortrie._input.read import read_mixed
-from cantortrie._input.table import Table, concatenate
-from cantortrie._input.text import warn_of_suspect_text
-from cantortrie._jobs import ALONE, Workers, spans
-from cantortrie._measures.bins import Bins
+from cantortrie._data.read import read_mixed
+from cantortrie._data.table import Table, concatenate
+from cantortrie._data.text import warn_of_suspect_text
+from cantortrie._forest.forest import PartitionForest
+from cantortrie._forest.grow import Subsamples, depth_limit, grow_drawn, sample_size
+from cantortrie._forest.keys import HIGHEST, MISSING, Space
+from cantortrie._forest.splits import Splits, empty_cells
+from cantortrie._forest.tree import ForestCounts, count_rows
 from cantortrie._measures.centres import check_numeric
-from cantortrie._measures.isolation_kernel import (
+from cantortrie._measures.kernel import (
     IsolationKernel,
     draw_subsamples,
     kernel_state,
@@ -43,9 +42,93 @@ from cantortrie._measures.mass import (
     imputes,
     new_forest,
 )
-from cantortrie._measures.mp import MpDissimilarity, bin_limit, mp_state
+from cantortrie._measures.mp import (
+    Bins,
+    MpDissimilarity,
+    bin_limit,
+    equal_frequency_edges,
+    mp_state,
+)
 from cantortrie.distributed._blocks import Blocks, Lazy, Survey, fold, join_outlines, shared
-from cantortrie.distributed._ranks import find_edges
+
+# The exact equal-frequency bins of each column, from histograms that narrow pass by pass.
+#
+# A bucket is a range of keys. One that no bin's border falls in can stand for a single value, so
+# only the others are cut finer.
+
+Keys = NDArray[np.int64]
+
+_BUCKETS_A_PASS = 2**19
+_FEWEST_PARTS, _MOST_PARTS = 16, 4096
+
+
+class _Buckets(NamedTuple):
+    counts: Keys
+    least: Keys
+    greatest: Keys
+
+
+def find_edges(blocks: Blocks, space: Space, n_bins: int) -> tuple[Keys, ...]:
+    """Return the edges that `Bins.of` would find."""
+    edges = {
+        at: np.arange(max(len(scale.categories) - 1, 0)) for at, scale in enumerate(space.axes)
+    }
+    cuts = {at: np.array([HIGHEST]) for at, scale in enumerate(space.axes) if scale.low is not None}
+    while cuts:
+        found = fold(_add, blocks.each(_histograms, shared(space), shared(cuts))).compute()
+        n_parts = _BUCKETS_A_PASS // (len(cuts) * n_bins)
+        n_parts, cuts = min(max(n_parts, _FEWEST_PARTS), _MOST_PARTS), {}
+        for at, histogram in found.items():
+            buckets = _Buckets(*(each[histogram.counts > 0] for each in histogram))
+            counts, least, greatest = buckets
+            has_few = len(counts) <= n_bins  # Then each value may be due a bin of its own.
+            is_open = (least < greatest) & (has_few | _holds_border(counts, n_bins))
+            if is_open.any():
+                cuts[at] = _finer(buckets, is_open, n_parts)
+            else:
+                edges[at] = (
+                    greatest[:-1] if has_few else equal_frequency_edges(greatest, counts, n_bins)
+                )
+    return tuple(edges.values())
+
+
+def _holds_border(counts: Keys, n_bins: int) -> NDArray[np.bool_]:
+    after = np.cumsum(counts)
+    return np.asarray((after - counts) * n_bins // after[-1] < (after * n_bins - 1) // after[-1])
+
+
+def _finer(buckets: _Buckets, is_open: NDArray[np.bool_], n_parts: int) -> Keys:
+    """Return the greatest key of each new bucket."""
+    least, greatest = (each[is_open, None].view(np.uint64) for each in buckets[1:])
+    span = greatest - least
+    steps = np.minimum(np.arange(n_parts, dtype=np.uint64) * np.maximum(span // n_parts, 1), span)
+    return np.union1d(buckets.greatest, (least + steps).view(np.int64))
+
+
+def _histograms(rows: Any, name: str, space: Space, cuts: dict[int, Keys]) -> dict[int, _Buckets]:
+    table, histograms = read_mixed(rows, name), {}
+    for at, own in cuts.items():
+        keys = np.sort(space.axes[at].keys(table.columns[at]))
+        ends = keys.searchsorted(np.append(MISSING, own), side="right")
+        counts = np.diff(ends)
+        histograms[at] = _Buckets(
+            counts,
+            np.where(counts, keys.take(ends[:-1], mode="clip"), HIGHEST),
+            np.where(counts, keys[ends[1:] - 1], MISSING),
+        )
+    return histograms
+
+
+def _add(first: dict[int, _Buckets], second: dict[int, _Buckets]) -> dict[int, _Buckets]:
+    return {
+        at: _Buckets(
+            own.counts + second[at].counts,
+            np.minimum(own.least, second[at].least),
+            np.maximum(own.greatest, second[at].greatest),
+        )
+        for at, own in first.items()
+    }
+
 
 Model = TypeVar("Model", PartitionForest, MassDissimilarity, IsolationKernel, MpDissimilarity)
 

@@ -7,17 +7,13 @@ import dask
 import dask.array as da
 import numpy as np
 
-from cantortrie._forest.estimator import read_like
+from cantortrie._core.checks import check_flag, check_integer
+from cantortrie._core.jobs import ALONE, spans
+from cantortrie._data.estimator import read_like
 from cantortrie._forest.splits import Cells, empty_cells
-from cantortrie._input.limits import check_flag, check_integer
-from cantortrie._jobs import ALONE, spans
-from cantortrie._measures.cell_pairs import CellPairValues
-from cantortrie._measures.index import Index
-from cantortrie._measures.kernels import Floats, Indices
-from cantortrie._measures.matrix import matrix
-from cantortrie._measures.measure import Measure
-from cantortrie._measures.neighbours import Search
-from cantortrie._measures.state import Partitions
+from cantortrie._measures.engine import CellPairValues, Floats, Indices
+from cantortrie._measures.measure import Measure, Partitions
+from cantortrie._measures.search import Index, Search, matrix
 from cantortrie.distributed._blocks import Blocks, Lazy, shared
 
 _LONGEST_SIDE = 4000  # Of a block of the matrix, which then takes 128 MB.

@@ -2,25 +2,187 @@
 
 import warnings
 from dataclasses import dataclass
+from math import e, log, sqrt
 from typing import Any, Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from cantortrie._core.checks import check_choice, check_integer, check_number, generator
+from cantortrie._data.estimator import read_rows
+from cantortrie._data.read import numeric
+from cantortrie._data.table import Schema
 from cantortrie._estimators.base import is_auto
-from cantortrie._forest.estimator import read_rows
-from cantortrie._input.limits import check_choice, check_integer, check_number
-from cantortrie._input.read import numeric
-from cantortrie._input.seeds import generator
-from cantortrie._input.table import Schema
-from cantortrie._measures.dissimilarities import Floats
-from cantortrie._measures.learned import LearnedMetric
-from cantortrie._measures.points import to_floats
-from cantortrie.maps._hinge import learn_matrix, risk_bound
-from cantortrie.maps._scaling import Scaling
-from cantortrie.maps._supervised import checked_scaling, class_codes
-from cantortrie.maps._training_pairs import TrainingPairs, all_pairs, marked_pairs, near_pairs
+from cantortrie._measures.dissimilarities import Floats, Indices
+from cantortrie._measures.given import to_floats
+from cantortrie._measures.resolve import LearnedMetric
+from cantortrie.maps._inputs import Scaling, checked_scaling, class_codes, sample_by_class
+
+_MOST_ROWS = 2000  # Whose neighbours are found. Among more, they are too near to teach much.
+_MOST_PAIRS = 200_000
+_FEWEST_NEIGHBOURS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingPairs:
+    """Two lists of pairs of rows, and the share of the risk that the similar ones carry."""
+
+    similar: Indices
+    dissimilar: Indices
+    share: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not (len(self.similar) and len(self.dissimilar)):
+            raise ValueError(
+                "y has too many classes, or nearly only one: a sample of its pairs held "
+                f"{len(self.similar):,} within a class and {len(self.dissimilar):,} across classes"
+            )
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows that are in some pair."""
+        return len(np.union1d(self.similar, self.dissimilar))
+
+    def draw(self, size: int, random: np.random.Generator) -> tuple[Indices, Floats]:
+        """Return some pairs, with 1 for each similar one and -1 for each other."""
+        n_similar = min(max(round(self.share * size), 1), size - 1)
+        sizes = n_similar, size - n_similar
+        drawn = map(random.choice, (self.similar, self.dissimilar), sizes)
+        return np.concatenate(list(drawn)), np.repeat([1.0, -1.0], sizes)
+
+
+def all_pairs(codes: Indices, random: np.random.Generator) -> TrainingPairs:
+    """Give all pairs the same weight. Of very many, a sample stands for all."""
+    n = len(codes)
+    if n * (n - 1) // 2 <= _MOST_PAIRS:
+        pairs = np.column_stack(np.triu_indices(n, 1))
+    else:
+        first = random.integers(n, size=_MOST_PAIRS)
+        pairs = np.column_stack([first, (first + random.integers(1, n, size=_MOST_PAIRS)) % n])
+    is_same = codes[pairs[:, 0]] == codes[pairs[:, 1]]
+    return TrainingPairs(pairs[is_same], pairs[~is_same], float(is_same.mean()))
+
+
+def near_pairs(
+    points: Floats, codes: Indices, k: int, random: np.random.Generator
+) -> TrainingPairs:
+    """Pair each row with its nearest rows in its own class, and with its nearest in the others."""
+    rows = sample_by_class(codes, _MOST_ROWS, random)
+    squares, codes = cdist(points[rows], points[rows], "sqeuclidean"), codes[rows]
+    np.fill_diagonal(squares, np.inf)
+    order, sizes = squares.argsort(axis=1, kind="stable")[:, :-1], np.bincount(codes)
+    is_same = codes[order] == codes[:, None]
+    # A small class has fewer, or its own rows would lie farther off than the others under any M.
+    n_own = np.maximum(k * sizes[codes] // sizes.max(), min(k, _FEWEST_NEIGHBOURS))[:, None]
+    kinds = []
+    for is_kind, most in ((is_same, n_own), (~is_same, k)):
+        first, rank = np.nonzero(is_kind & (is_kind.cumsum(axis=1) <= most))
+        kinds.append(rows[np.column_stack([first, order[first, rank]])])
+    return TrainingPairs(kinds[0], kinds[1])
+
+
+def marked_pairs(similar: Any, dissimilar: Any, n_rows: int) -> TrainingPairs:
+    """Check the pairs that a user gives."""
+    near, far = _read(similar, "similar", n_rows), _read(dissimilar, "dissimilar", n_rows)
+    if len(both := np.intersect1d(near @ [n_rows, 1], far @ [n_rows, 1])):
+        raise ValueError(f"the pair {divmod(int(both[0]), n_rows)} is both similar and dissimilar")
+    return TrainingPairs(near, far)
+
+
+def _read(given: Any, name: str, n_rows: int) -> Indices:
+    """Return pairs with the lower row first."""
+    shape_error = ValueError(f"{name} must be pairs of row positions, such as [(0, 1), (4, 2)]")
+    try:
+        pairs = np.asarray(
+            [] if given is None else given if hasattr(given, "__array__") else list(given)
+        )
+    except (TypeError, ValueError):
+        raise shape_error from None
+    if not pairs.size:
+        raise ValueError(f"{name} has no pairs, but at least one of each kind is needed")
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
+        raise shape_error
+    for is_wrong, fault in (
+        (((pairs < 0) | (pairs >= n_rows)).any(axis=1), f"X has rows 0 to {n_rows - 1:,}"),
+        (pairs[:, 0] == pairs[:, 1], "a pair needs two different rows"),
+    ):
+        if is_wrong.any():
+            pair = tuple(pairs[is_wrong.argmax()].tolist())
+            raise ValueError(f"{name} has the pair {pair}, but {fault}")
+    return np.sort(pairs, axis=1).astype(np.intp)
+
+
+_BATCH = 512
+_PAIRS_TO_JUDGE = 4096
+
+
+def learn_matrix(
+    points: Floats,
+    pairs: TrainingPairs,
+    penalty: str,
+    alpha: float,
+    n_steps: int,
+    random: np.random.Generator,
+) -> Floats | None:
+    """Return the mean M of the later steps, or None if it does no better than the zero matrix.
+
+    A step is Davis and Yin's three-operator splitting: clip the eigenvalues, follow a subgradient
+    of a batch's loss, and shrink. Merely alternating the three would settle off the optimum.
+    """
+    n_columns = points.shape[1]
+    free, total, energy = np.eye(n_columns) / n_columns, np.zeros((n_columns, n_columns)), 1e-12
+    for step in range(n_steps):
+        values, vectors = np.linalg.eigh(free)
+        matrix = (vectors * values.clip(0)) @ vectors.T
+        batch, signs = pairs.draw(_BATCH, random)
+        moves, losses = _losses(points, batch, signs, matrix)
+        active = moves[losses > 0]
+        slope = (active.T * signs[losses > 0]) @ active / _BATCH
+        energy += float((slope**2).sum())
+        rate = 1 / sqrt(energy)
+        free += _shrunk(2 * matrix - free - rate * slope, penalty, 2 * rate * alpha) - matrix
+        if step >= n_steps // 2:
+            total += matrix
+    matrix = (total + total.T) / (2 * (n_steps - n_steps // 2))
+    batch, signs = pairs.draw(_PAIRS_TO_JUDGE, random)
+    risk, zero_risk = (_losses(points, batch, signs, m)[1].mean() for m in (matrix, 0 * matrix))
+    if risk >= zero_risk - 1e-9:
+        return None
+    # The optimum lies in this ball, since the zero matrix costs at most 1.
+    norm = float(np.linalg.norm(matrix.ravel(), 1 if penalty == "l1" else 2))
+    return np.asarray(matrix / max(1, norm * sqrt(alpha)))
+
+
+def _losses(points: Floats, batch: Indices, signs: Floats, matrix: Floats) -> tuple[Floats, Floats]:
+    """Return each pair's difference, and its loss at the threshold b that is best for them all."""
+    moves = points[batch[:, 0]] - points[batch[:, 1]]
+    kinks = np.einsum("ij,ij->i", moves @ matrix, moves) + signs
+    # The slope in b starts at minus the number of similar pairs, and each kink adds 1.
+    n_similar = np.count_nonzero(signs > 0)
+    threshold = np.sort(kinks)[n_similar - 1 : n_similar + 1].mean()
+    return moves, np.maximum(signs * (kinks - threshold), 0)
+
+
+def _shrunk(matrix: Floats, penalty: str, weight: float) -> Floats:
+    """Return the M that minimises weight × ‖M‖² plus its squared distance from a matrix."""
+    if penalty != "l1":
+        return matrix / (1 + weight)
+    sums = np.sort(np.abs(matrix), axis=None)[::-1].cumsum()
+    cut = (weight * sums / (1 + weight * np.arange(1, matrix.size + 1))).max()
+    return np.asarray(matrix - matrix.clip(-cut, cut))
+
+
+def risk_bound(
+    penalty: str, alpha: float, diameter: float, n_rows: int, n_columns: int, delta: float
+) -> float:
+    """Return how far the optimum's true risk may pass its sample risk (Cao, Guo and Ying 2016)."""
+    is_l1 = penalty == "l1" and n_columns > 1  # With one column, the two norms are the same.
+    complexity = (4 * sqrt(e * log(n_columns)) if is_l1 else 2) * diameter
+    reach = diameter / sqrt(alpha)
+    chance = 2 * (1 + reach) * sqrt(-2 * log(delta))
+    return (4 * complexity / sqrt(alpha) + 4 * (3 + 2 * reach) + chance) / sqrt(n_rows)
+
 
 MAX_COLUMNS = 2_000
 _AUTO_ALPHA = {"l1": 0.1, "frobenius": 1.0}  # Over √n, as the noise in a subgradient is.

@@ -7,11 +7,15 @@ or ``"precomputed"``. A measure that is not fitted is copied, and fitted on ``X`
 
 from cantortrie.proximity._density import ReScale, cdf_transform_shift, dscale
 from cantortrie.proximity._diagnosis import Diagnosis, diagnose
-from cantortrie.proximity._dimension import density_ratio, local_intrinsic_dimension
-from cantortrie.proximity._hubness import Hubness, hubness
-from cantortrie.proximity._repair import SpectrumRepair
-from cantortrie.proximity._secondary import mutual_reachability, reduce_hubness
-from cantortrie.proximity._spectrum import Signature, signature
+from cantortrie.proximity._neighbours import (
+    Hubness,
+    density_ratio,
+    hubness,
+    local_intrinsic_dimension,
+    mutual_reachability,
+    reduce_hubness,
+)
+from cantortrie.proximity._spectrum import Signature, SpectrumRepair, signature
 
 __all__ = [
     "Diagnosis",

@@ -10,13 +10,13 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from cantortrie._forest.estimator import TableEstimator
-from cantortrie._input.limits import check_integer, check_memory, check_number
-from cantortrie._input.read import numeric, read_numeric
-from cantortrie._input.table import Schema
+from cantortrie._core.checks import check_integer, check_number
+from cantortrie._core.limits import check_memory
+from cantortrie._data.estimator import TableEstimator
+from cantortrie._data.read import numeric, read_numeric
+from cantortrie._data.table import Schema
 from cantortrie._measures.dissimilarities import Floats, row_blocks
-from cantortrie._measures.given import Matrix
-from cantortrie._measures.points import to_floats
+from cantortrie._measures.given import Matrix, to_floats
 from cantortrie._measures.resolve import resolve
 
 MAX_SHIFTED_ROWS = 20_000

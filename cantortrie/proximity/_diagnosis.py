@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from cantortrie._input.limits import check_integer
-from cantortrie._input.seeds import generator
+from cantortrie._core.checks import check_integer, generator
 from cantortrie._measures.dissimilarities import Dissimilarities, Floats, Indices, symmetrise
 from cantortrie._measures.given import Graph, Matrix
 from cantortrie._measures.resolve import resolve
 from cantortrie._report.terminal import field
-from cantortrie.proximity._dimension import hill
-from cantortrie.proximity._hubness import Hubness, hubness_of
+from cantortrie.proximity._neighbours import Hubness, hill, hubness_of
 from cantortrie.proximity._spectrum import MAX_SPECTRUM_ROWS, signature_of
 
 _HUB_NEIGHBOURS, _DIMENSION_NEIGHBOURS = 5, 20

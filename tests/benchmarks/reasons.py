@@ -11,8 +11,8 @@ from sklearn.datasets import load_digits, make_blobs
 from sklearn.preprocessing import scale
 from sklearn.tree import DecisionTreeClassifier
 
-from cantortrie._estimators.reasons import describe_clusters, explain_rows
-from cantortrie._input.read import read_mixed
+from cantortrie._data.read import read_mixed
+from cantortrie._estimators.base import describe_clusters, explain_rows
 from tests.benchmarks.datasets import DataSet, load
 
 TABLES = (

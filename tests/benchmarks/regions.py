@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 import cantortrie as ct
-from cantortrie._input.read import read_mixed
-from cantortrie._rules.excess import Trial
-from cantortrie._rules.ranks import rank_columns
+from cantortrie._data.read import read_mixed
+from cantortrie._rules.clauses import rank_columns
+from cantortrie._rules.goals import Trial
 from cantortrie._rules.regions import RegionFinder
 from tests.benchmarks.datasets import load_flights
 from tests.benchmarks.planted import (

@@ -15,15 +15,12 @@ from scipy import stats
 from sklearn.datasets import load_iris
 
 import cantortrie as ct
-from cantortrie._compare.bundles import Bundles
-from cantortrie._compare.pool import Pool, on_ranks
-from cantortrie._compare.relabelling import Relabelling
-from cantortrie._compare.statistics import ForestStatistics
-from cantortrie._compare.tallies import no_counts, tallies
-from cantortrie._input.labels import read_labels
-from cantortrie._input.read import read_mixed
-from cantortrie._jobs import ALONE, spans
-from cantortrie._rules.ranks import rank_columns
+from cantortrie._compare.permutation.pool import Bundles, Pool, Relabelling, on_ranks
+from cantortrie._compare.permutation.trees import ForestStatistics, no_counts, tallies
+from cantortrie._core.jobs import ALONE, spans
+from cantortrie._data.labels import read_labels
+from cantortrie._data.read import read_mixed
+from cantortrie._rules.clauses import rank_columns
 from tests.naive_forest import worked_census
 
 

@@ -7,13 +7,11 @@ import pytest
 from scipy import stats
 
 import cantortrie as ct
-from cantortrie._compare import bundles as bundling
-from cantortrie._compare.bundles import Bundles
-from cantortrie._compare.relabelling import Relabelling
-from cantortrie._compare.statistics import ForestStatistics
-from cantortrie._compare.sums import LARGEST_FACTOR, FeatureSums
-from cantortrie._compare.tallies import no_counts, tallies
-from cantortrie._jobs import ALONE, Workers
+from cantortrie._compare.permutation import pool as bundling
+from cantortrie._compare.permutation.moments import LARGEST_FACTOR, FeatureSums
+from cantortrie._compare.permutation.pool import Bundles, Relabelling
+from cantortrie._compare.permutation.trees import ForestStatistics, no_counts, tallies
+from cantortrie._core.jobs import ALONE, Workers
 from tests.compare.test_compare import pool_of
 
 

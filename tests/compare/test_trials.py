@@ -12,7 +12,7 @@ from scipy import stats
 
 import cantortrie as ct
 from cantortrie._cli.main import main
-from cantortrie._rules.excess import Trial
+from cantortrie._rules.goals import Trial
 
 # Student (1908): the hours of sleep that ten patients gained under two drugs.
 FIRST = [0.7, -1.6, -0.2, -1.2, -0.1, 3.4, 3.7, 0.8, 0.0, 2.0]

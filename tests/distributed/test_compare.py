@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from scipy.stats import hypergeom
 
 import cantortrie as ct
-from cantortrie.distributed._scores import surprise
+from cantortrie.distributed._search import surprise
 
 QUICK = {"sample_size": 1000, "n_resamples": 39, "random_state": 0}
 

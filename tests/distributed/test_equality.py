@@ -17,7 +17,8 @@ from sklearn.exceptions import NotFittedError
 
 import cantortrie as ct
 from cantortrie import distributed
-from cantortrie.distributed import _divergence, _queries, _ranks
+from cantortrie.distributed import _divergence, _queries
+from cantortrie.distributed import _fit as _ranks
 from tests.forest.test_mixed import mixed
 
 MEASURES = [

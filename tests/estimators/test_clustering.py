@@ -11,9 +11,8 @@ from sklearn.datasets import load_iris, make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 import cantortrie as ct
-from cantortrie._estimators.linkage import Neighbourhoods
-from cantortrie._measures.measured import Measured
-from cantortrie._measures.resolve import resolve
+from cantortrie._estimators.mbscan import Neighbourhoods
+from cantortrie._measures.resolve import Measured, resolve
 
 UNEQUAL = {"centers": [[0, 0], [3, 0], [10, 12]], "cluster_std": [0.3, 0.3, 2]}
 

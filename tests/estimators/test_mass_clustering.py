@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits, load_iris, load_wine, make_blobs, make
 from sklearn.metrics import adjusted_rand_score
 
 import cantortrie as ct
-from cantortrie._estimators import mass_clustering
+from cantortrie._estimators import clustering as mass_clustering
 from cantortrie._estimators.spectral import Spectrum
 
 

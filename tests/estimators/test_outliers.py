@@ -8,8 +8,8 @@ from sklearn import datasets
 from sklearn.ensemble import IsolationForest
 
 import cantortrie as ct
-from cantortrie._forest.isolation import isolation_scores
-from cantortrie._input.read import read_mixed
+from cantortrie._data.read import read_mixed
+from cantortrie._estimators.isolation import isolation_scores
 
 NORMAL = np.random.default_rng(0).normal(size=(300, 6))
 TIED = np.random.default_rng(0).integers(6, size=(80, 2))

@@ -8,10 +8,12 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_iris, load_wine
 
-from cantortrie._estimators.reasons import describe_clusters, explain_rows
-from cantortrie._input.read import read_mixed
-from cantortrie._rules import members, ranks, rarity
-from cantortrie._rules.search import RuleSpace
+from cantortrie._data.read import read_mixed
+from cantortrie._estimators.base import describe_clusters, explain_rows
+from cantortrie._rules import clauses as ranks
+from cantortrie._rules import explain as rarity
+from cantortrie._rules import goals as members
+from cantortrie._rules.beam import RuleSpace
 
 
 def describe(X, labels, **options):

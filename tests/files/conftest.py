@@ -3,11 +3,10 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from cantortrie._cli.arguments import parse_arguments
-from cantortrie._cli.groups import read_groups
-from cantortrie._cli.sample import read_sample
+from cantortrie._cli.main import parse_arguments
+from cantortrie._cli.table import read_groups, read_sample
+from cantortrie._files.cells import resolve
 from cantortrie._files.columns import Spelling, as_typed
-from cantortrie._files.names import resolve
 from cantortrie._files.read import read_cells
 from tests.cli.conftest import command, report, result, run, write  # noqa: F401
 

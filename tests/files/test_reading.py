@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from cantortrie._files.columns import Spelling
-from cantortrie._files.numbers import NumberSpelling
+from cantortrie._files.parse import NumberSpelling
 from cantortrie._report.origin import ColumnLeftOut
 
 CLEAN = "size,count,group\n1.5,10,café\n-2.25,20,b\n"

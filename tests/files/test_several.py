@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from cantortrie._cli.stack import group_names
+from cantortrie._cli.table import group_names
 from cantortrie._files.read import read_cells
 
 

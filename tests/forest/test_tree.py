@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import cantortrie as ct
-from cantortrie._forest.isolation import expected_depth, isolation_scores
-from cantortrie._input.read import read_mixed
+from cantortrie._data.read import read_mixed
+from cantortrie._estimators.isolation import expected_depth, isolation_scores
 from tests.naive_forest import points, worked_census
 
 grow = ct.PartitionTree.from_data

@@ -8,14 +8,12 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.special import rel_entr, softmax
 from scipy.stats import entropy
 
-from cantortrie._jobs import ALONE
+from cantortrie._core.jobs import ALONE
 from cantortrie._measures.resolve import resolve
-from cantortrie.maps import _elementary
+from cantortrie.maps import _affinities as _elementary
 from cantortrie.maps._affinities import affinities, finite_precisions, scales, without_diagonal
-from cantortrie.maps._large import sampled_affinities
-from cantortrie.maps._nerv import NervCost, _mean_affinities
-from cantortrie.maps._start import classical_start
-from cantortrie.maps._student import StudentCost, conditional_affinities
+from cantortrie.maps._costs import NervCost, StudentCost, _mean_affinities, conditional_affinities
+from cantortrie.maps._engine import classical_start, sampled_affinities
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(30, 4))

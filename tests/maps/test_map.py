@@ -16,7 +16,8 @@ from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cantortrie as ct
-from cantortrie.maps import NeighborMap, _engine, _large, map_quality
+from cantortrie.maps import NeighborMap, _engine, map_quality
+from cantortrie.maps import _engine as _large
 
 WINE, CLASSES = load_wine(return_X_y=True)
 SMALL = WINE[::4]

@@ -17,7 +17,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cantortrie as ct
 from cantortrie import proximity
-from cantortrie.maps import FisherMetric, MetricLearner, NeighborMap, _paths
+from cantortrie.maps import FisherMetric, MetricLearner, NeighborMap
+from cantortrie.maps import _fisher as _paths
 
 BOTH = pytest.mark.parametrize(
     "metric", [FisherMetric(), MetricLearner(random_state=0, max_iter=40)], ids=["fisher", "matrix"]

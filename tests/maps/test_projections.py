@@ -18,8 +18,8 @@ from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cantortrie.maps import ProjectedLDA, TargetedProjection
-from cantortrie.maps._ensemble import mean_inverse
-from cantortrie.maps._pursuit import ridge
+from cantortrie.maps._lda import mean_inverse
+from cantortrie.maps._targeted import ridge
 
 WINE, GRAPES = load_wine(return_X_y=True)
 BOTH = pytest.mark.parametrize(

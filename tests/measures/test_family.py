@@ -16,10 +16,10 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cantortrie as ct
-from cantortrie._forest.space import Space
-from cantortrie._input.read import read_mixed
+from cantortrie._data.read import read_mixed
+from cantortrie._forest.keys import Space
 from cantortrie._measures.centres import Centres
-from cantortrie._measures.isolation_kernel import draw_subsamples, kernel_state
+from cantortrie._measures.kernel import draw_subsamples, kernel_state
 from tests.naive_forest import check_neighbours, common_masses, points
 
 P = np.array([[0.0], [1], [3], [7]])

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cantortrie._input.read import read_mixed
-from cantortrie._measures.filling import GapFiller
-from cantortrie._measures.points import to_floats
+from cantortrie._data.read import read_mixed
+from cantortrie._measures.given import to_floats
+from cantortrie._measures.impute import GapFiller
 
 
 def holed(n, d, share=0.3):

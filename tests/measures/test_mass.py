@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cantortrie as ct
-from cantortrie._jobs import Workers
+from cantortrie._core.jobs import Workers
 from cantortrie._measures.mass import MassState
 from tests.naive_forest import check_neighbours, mass_matrix, points, worked_census
 

@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cantortrie._input.read import read_mixed
-from cantortrie._jobs import ALONE, Workers
-from cantortrie._rules.excess import Trial
-from cantortrie._rules.ranks import rank_columns
+from cantortrie._core.jobs import ALONE, Workers
+from cantortrie._data.read import read_mixed
+from cantortrie._rules.clauses import number_values, rank_columns
+from cantortrie._rules.goals import Trial
+from cantortrie._rules.histograms import Tallies, to_bits
 from cantortrie._rules.regions import RegionFinder
-from cantortrie._rules.sorting import number_values
-from cantortrie._rules.tallies import Tallies, to_bits
 
 N_ROWS = 70_001  # Enough for threads, and for histograms to be kept.
 

@@ -11,13 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from cantortrie._input.read import read_mixed
-from cantortrie._rules import ranks
-from cantortrie._rules.excess import Trial
-from cantortrie._rules.ranks import Clause, rank_columns
+from cantortrie._data.read import read_mixed
+from cantortrie._rules import clauses as ranks
+from cantortrie._rules.beam import RuleSpace
+from cantortrie._rules.clauses import Clause, rank_columns
+from cantortrie._rules.goals import Trial, log_factorials, surprise, surprise_in_blocks
 from cantortrie._rules.regions import RegionFinder
-from cantortrie._rules.search import RuleSpace
-from cantortrie._rules.tails import log_factorials, surprise, surprise_in_blocks
 
 
 def all_clauses(columns):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import cantortrie as ct
-from cantortrie._output import write_atomically
+from cantortrie._core.output import write_atomically
 
 
 @pytest.mark.parametrize("write", [ct.save, ct.CantorTrie.render])

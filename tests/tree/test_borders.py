@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cantortrie as ct
-from cantortrie._input.table import Field
-from cantortrie._input.units import roundest
+from cantortrie._data.table import Field
+from cantortrie._data.units import roundest
 from cantortrie._tree.node import branches
 
 VALUES = st.one_of(

@@ -15,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cantortrie as ct
-from cantortrie._input.read import read_table
-from cantortrie._input.table import Field
+from cantortrie._data.read import read_table
+from cantortrie._data.table import Field
 from cantortrie._tree.box import Box, Choice, Interval
 from cantortrie._tree.node import branches
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cantortrie as ct
-from cantortrie._tree import picture
-from cantortrie._tree.picture import diagram
+from cantortrie._tree import diagram as picture
+from cantortrie._tree.diagram import diagram
 
 
 def drawn(tree, highlight=None, *, root="", max_depth=None, max_nodes=200):

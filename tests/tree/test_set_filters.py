@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cantortrie as ct
-from cantortrie._input.read import read_table
-from cantortrie._tree import sql
+from cantortrie._data.read import read_table
+from cantortrie._tree import export as sql
 from tests import naive
 from tests.tree.test_box import COLUMNS, NOT_FOR_SQLITE, assert_selects, nodes_of
 

@@ -2,8 +2,8 @@
 
 from cantortrie._report.exploration import wording
 from cantortrie._report.exploration.summary import Cluster, Exploration, OddRow
+from cantortrie._report.json import Record, of_files
 from cantortrie._report.origin import Origin
-from cantortrie._report.record import Record, of_files
 
 
 def to_dict(found: Exploration, origin: Origin) -> Record:

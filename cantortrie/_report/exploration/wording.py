@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from cantortrie._core.checks import counted
 from cantortrie._draw.wording import shortened
-from cantortrie._input.limits import counted
 from cantortrie._report import account
 from cantortrie._report.exploration.summary import Cluster, Exploration, OddRow
 from cantortrie._report.origin import Origin

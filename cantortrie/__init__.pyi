@@ -1,0 +1,31 @@
+from . import distributed as distributed
+from . import maps as maps
+from . import proximity as proximity
+from ._compare.api import Comparison as Comparison
+from ._compare.api import compare as compare
+from ._compare.sets import SetClassifier as SetClassifier
+from ._estimators.clustering import MassClustering as MassClustering
+from ._estimators.mbscan import MBSCAN as MBSCAN
+from ._estimators.neighbors import LMNClassifier as LMNClassifier
+from ._estimators.neighbors import NeighborsTransformer as NeighborsTransformer
+from ._estimators.outliers import IsolationDetector as IsolationDetector
+from ._estimators.outliers import LMNDetector as LMNDetector
+from ._forest.forest import PartitionForest as PartitionForest
+from ._forest.tree import PartitionTree as PartitionTree
+from ._measures.kernel import IsolationKernel as IsolationKernel
+from ._measures.mass import MassDissimilarity as MassDissimilarity
+from ._measures.mass import mass_dissimilarity as mass_dissimilarity
+from ._measures.mp import MpDissimilarity as MpDissimilarity
+from ._storage.api import load as load
+from ._storage.api import save as save
+from ._tree.box import Box as Box
+from ._tree.node import Node as Node
+from ._tree.open_set import OpenSet as OpenSet
+from ._tree.separation import OverlapError as OverlapError
+from ._tree.tree import Tree as Tree
+from ._trie.divergence import SaturationWarning as SaturationWarning
+from ._trie.divergence import coding_divergence as coding_divergence
+from ._trie.embedding import Embedding as Embedding
+from ._trie.trie import CantorTrie as CantorTrie
+
+__version__: str

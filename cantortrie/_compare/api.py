@@ -1,0 +1,419 @@
+"""The result of `compare`."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from cantortrie._compare.design import Options, Roles, giveaways, read_groups
+from cantortrie._compare.divergence import is_numeric
+from cantortrie._compare.study import Study
+from cantortrie._core.checks import generator
+from cantortrie._core.jobs import Workers
+from cantortrie._core.output import write_atomically
+from cantortrie._data.text import warn_of_suspect_text
+from cantortrie._report import html, text
+from cantortrie._report import json as record
+from cantortrie._report.account import giveaway
+from cantortrie._report.summary import ColumnChange, Effect, Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Whether some groups differ, by how much, and where. It prints as a short report.
+
+    Attributes
+    ----------
+    statistic : float
+        The code gain: the bits saved in coding the rows' groups once their values are known.
+        It is at least -1, and near that if the groups are alike.
+    pvalue : float
+        Of the hypothesis that the groups come from one distribution, within each block.
+    groups : dict
+        The number of rows that each group has in the comparison.
+    n_omitted : int
+        The rows that were dropped for their gaps.
+    n_labellings : int
+        The labellings that the test took, the observed one included.
+    is_exhaustive : bool
+        Whether those are all that there are.
+    alpha : float
+        The level at which the test and the regions count as significant.
+    distance : float
+        The total variation distance that the regions show, from 0 to 1: the share of one group
+        that would have to move to match the other. Of several groups, it is the farthest two's.
+        It is 0 if no difference was found.
+
+    Examples
+    --------
+    >>> import cantortrie as ct
+    >>> result = ct.compare(range(10), range(20, 30), random_state=0)
+    >>> result.pvalue < 0.01, result.distance, result.groups
+    (True, 1.0, {0: 10, 1: 10})
+    """
+
+    statistic: float
+    pvalue: float
+    groups: dict[Any, int]
+    n_omitted: int
+    n_labellings: int
+    is_exhaustive: bool
+    alpha: float
+    distance: float
+    _study: Study = field(kw_only=True)
+
+    @property
+    def coding_divergence(self) -> float | None:
+        """None unless there are two groups, and only numbers, dates or durations without gaps.
+
+        For any other table, `to_dict` has the divergence of the numeric columns.
+        """
+        if len(self.groups) > 2 or not is_numeric(self._study.data.table):
+            return None
+        divergence = self._study.pairs[0].divergence
+        return None if isinstance(divergence, str) else divergence.value
+
+    @cached_property
+    def regions(self) -> "pd.DataFrame":
+        """The significant regions, in the order in which they were found.
+
+        ``rule`` is the ``box`` as text, and ``group`` is in excess there. ``pvalue`` is adjusted
+        for the search. ``counts`` maps each group to its rows inside, and ``shares`` to their share
+        of all its rows. ``lift`` is the rows of the group in excess, over those that chance gives.
+        ``rows`` are positions in the input, with separate groups stacked; a comparison on Dask
+        has none.
+
+        With an outcome, ``among`` is the box of the rule's covariates, if it has any, and
+        ``effect_inside`` and ``effect_outside`` are the differences in the outcome among its rows
+        and among the others. With a reference and several other groups, each one that differs has
+        its best region here, with the counts of those two groups.
+
+        Examples
+        --------
+        >>> import cantortrie as ct
+        >>> best = ct.compare(range(100), range(60, 160), random_state=0).regions.iloc[0]
+        >>> best["rule"], best["shares"], float(best["lift"])
+        ('x0 > 99', {0: 0.0, 1: 0.6}, 2.0)
+        """
+        import pandas as pd
+
+        passed = [region for region in self._study.overall.regions if region.pvalue <= self.alpha]
+        names = ("rule", "group", "pvalue", "counts", "rows", "box", "shares", "lift")
+        records = [[getattr(region, name) for name in names] for region in passed]
+        frame = pd.DataFrame(records, columns=list(names)).astype({"pvalue": float, "lift": float})
+        if self._study.data.has_outcome:
+            frame["among"] = pd.Series([region.among for region in passed], dtype=object)
+            for at, name in enumerate(("effect_inside", "effect_outside")):
+                own = [each.effects[at].difference if each.effects else None for each in passed]
+                frame[name] = pd.Series(own, dtype=float)
+        return frame if self._study.has_positions else frame.drop(columns="rows")
+
+    @cached_property
+    def effects(self) -> "pd.DataFrame":
+        """Each ``group``'s ``difference`` from the ``reference`` in the mean or rate of an outcome.
+
+        ``low`` and ``high`` are its interval at ``1 - alpha``. Neither that nor ``pvalue`` allows
+        for the number of effects. Blocks are taken out, and each unit counts once. ``outcome`` and
+        ``measure`` say what ``mean`` and ``reference_mean`` are of. Without an outcome it is empty.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> import cantortrie as ct
+        >>> trial = pd.DataFrame({"arm": [*"aaaabbbb"], "days": [5, 6, 7, 8, 2, 3, 4, 5]})
+        >>> ct.compare(trial, by="arm", outcome="days").effects.iloc[:, :5].round(2)
+          group  difference   low  high  pvalue
+        0     b        -3.0 -5.23 -0.77    0.02
+        """
+        import pandas as pd
+
+        return pd.DataFrame(list(self._study.effects), columns=list(Effect._fields))
+
+    @cached_property
+    def imbalance(self) -> "pd.DataFrame":
+        """How the groups differ in each covariate, as `columns` tells it of the outcomes.
+
+        It is empty without an outcome, and has no part in the verdict.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> import cantortrie as ct
+        >>> trial = pd.DataFrame({"arm": [*"aaaabbbb"], "age": range(8), "y": [1, 2] * 4})
+        >>> ct.compare(trial, by="arm", outcome="y").imbalance["change"].tolist()
+        ['median 1.5 to 5.5']
+        """
+        found = self._study.imbalance
+        return _frame_of(found.columns if found else ())
+
+    @cached_property
+    def columns(self) -> "pd.DataFrame":
+        """Every column, most changed first, with its ``distance``, ``pvalue`` and ``change``.
+
+        The distance is from 0 to 1, and the p-value is adjusted for the number of columns. The
+        change reads from the first group to the second, or names the two that differ most.
+
+        Examples
+        --------
+        >>> import cantortrie as ct
+        >>> result = ct.compare(range(100), range(60, 160), random_state=0)
+        >>> result.columns[["distance", "change"]]
+                distance                change
+        column
+        x0           0.6  median 49.5 to 109.5
+        """
+        return _frame_of(self._study.overall.answer.columns)
+
+    @cached_property
+    def pairs(self) -> "pd.DataFrame":
+        """Each pair of groups by itself: ``first``, ``second``, ``distance`` and ``pvalue``.
+
+        ``adjusted_pvalue`` allows for the number of pairs, by Holm's method. The pairs are tested
+        on first use, which takes as long as comparing each. ``rule`` is a pair's best significant
+        region, if it has one. With a reference, only its pairs are there, and it is ``first``.
+
+        Examples
+        --------
+        >>> import cantortrie as ct
+        >>> pairs = ct.compare(range(50), range(50), range(50, 100), random_state=0).pairs
+        >>> pairs[pairs["adjusted_pvalue"] < 0.05][["first", "second", "distance"]]
+           first  second  distance
+        1      0       2       1.0
+        2      1       2       1.0
+        """
+        import pandas as pd
+
+        records = [
+            (
+                *test.groups,
+                test.analysis.distance,
+                test.analysis.verdict.pvalue,
+                test.adjusted_pvalue,
+                next((r.rule for r in test.analysis.regions if r.pvalue <= self.alpha), None),
+            )
+            for test in self._study.pair_tests
+        ]
+        names = ["first", "second", "distance", "pvalue", "adjusted_pvalue", "rule"]
+        return pd.DataFrame(records, columns=names)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return all the results as plain data, under the keys of the command's JSON.
+
+        Examples
+        --------
+        >>> import cantortrie as ct
+        >>> found = ct.compare([[1, "a"], [2, "b"]], [[3, "a"]], random_state=0).to_dict()
+        >>> found["coding_divergence"], found["divergence_columns"]
+        (1.5, ['x0'])
+        """
+        return record.to_dict(self._study.summary())
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """Return the report as one page that needs no other file, and write it if given a path.
+
+        It has the plot if Matplotlib is installed, and the trie if Graphviz is.
+
+        Examples
+        --------
+        >>> import cantortrie as ct
+        >>> "The groups differ" in ct.compare(range(10), range(20, 30), random_state=0).to_html()
+        True
+        """
+        page = self._study.page()
+        if path is not None:
+            write_atomically(path, page.encode())
+        return page
+
+    def plot(self, columns: Any = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Plot each group's share of the regions, and the columns that changed most.
+
+        The effects of an outcome, and each group's distance from a reference, come first.
+
+        With ``columns``, plot the rows in those instead, under the regions that the report shows.
+        A region that also depends on other columns then has a dashed outline and no fill: its rows
+        lie inside, but so do others. This needs the ``plot`` extra.
+
+        Parameters
+        ----------
+        columns : column name, or a list of one or two, optional
+            An array's are ``"x0"``, ``"x1"``, ...
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure. One axes has room for the first panel.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The first panel. Its ``figure`` has all of them.
+
+        Examples
+        --------
+        >>> import cantortrie as ct
+        >>> from matplotlib.figure import Figure
+        >>> result = ct.compare(range(10), range(20, 30), random_state=0)
+        >>> result.plot("x0", ax=Figure().subplots()).get_xlabel()
+        'x0'
+        """
+        return self._study.plot(columns, ax)
+
+    def export_state(self) -> Study:
+        """Hand out all that was concluded, for the command line to report."""
+        return self._study
+
+    @property
+    def _brief(self) -> Summary:
+        return self._study.summary(with_pairs=len(self.groups) == 2)
+
+    def __repr__(self) -> str:
+        return text.to_text(self._brief)
+
+    def _repr_html_(self) -> str:
+        return html.to_fragment(self._brief)
+
+
+def _frame_of(changes: Sequence[ColumnChange]) -> "pd.DataFrame":
+    import pandas as pd
+
+    index = pd.Index([each.name for each in changes], name="column", tupleize_cols=False)
+    fields = ("distance", "pvalue", "change")
+    return pd.DataFrame({key: [getattr(each, key) for each in changes] for key in fields}, index)
+
+
+def compare(
+    X: Any,
+    Y: Any = None,
+    *more: Any,
+    by: Any = None,
+    within: Any = None,
+    unit: Any = None,
+    outcome: Any = None,
+    reference: Any = None,
+    excess: Any = None,
+    max_conditions: int = 4,
+    min_rows: int = 1,
+    max_regions: int = 20,
+    n_resamples: int = 999,
+    alpha: float = 0.05,
+    max_level: int | None = None,
+    nan_policy: str = "raise",
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> Comparison:
+    """Test whether groups of rows differ, and find the regions where one is in excess.
+
+    A region is a short rule, whose p-value allows for every rule that might have been tried. The
+    search for them uses no seed, and sees only the order of a column's values. A permutation test
+    adds the differences that no one rule shows. Neither assumes a distribution. With one seed, the
+    order of the rows changes no result. Nor does that of the groups, unless there is an outcome,
+    for which the first group is the reference.
+
+    Parameters
+    ----------
+    X, Y, *more : array, list of rows or data frame
+        The groups, which are named 0, 1, and so on. One-dimensional data is one column. Columns
+        hold numbers, dates, durations, booleans or categories. With ``by``, give only ``X``.
+    by : column name, or one value for each row, optional
+        Each row's group.
+    within : column name, or one value for each row, optional
+        Each row's block, such as a pair or a site. Groups are compared only inside a block, whose
+        own level is taken out. Like ``by``, this column is not itself compared.
+    unit : column name, or one value for each row, optional
+        What was assigned to a group as a whole, such as a patient with many readings.
+    outcome : column name or list of them, optional
+        Test only these, mainly for a difference in means, and estimate the ``effects``. The other
+        columns are covariates, which say for whom the groups differ.
+    reference : group, optional
+        Compare each other group with this one only. Effects are measured from it, or else from
+        the first group.
+    excess : group, optional
+        List only regions where this group is in excess. The verdict and the distance stay the same.
+    max_conditions : int
+        The most conditions in a rule, up to 16. A range of values counts as two.
+    min_rows : int
+        The fewest rows that a region may add to the earlier ones.
+    max_regions : int
+        The most regions to list.
+    n_resamples : int
+        The most labellings to sample. The test stops sooner if it is clear that it will find no
+        difference. If there are no more distinct labellings than this and the observed one, all
+        are taken.
+    alpha : float
+        The chance of a false alarm if the groups do not differ.
+    max_level : int, optional
+        The cap of the coding divergence. It has no effect on the test.
+    nan_policy : {"raise", "omit", "keep"}
+        Refuse gaps, drop the rows that have any, or treat being missing as a value. Both of the
+        last drop a row whose group, block or unit is missing, and ignore a column that is all
+        gaps. A gap in a covariate is always a value.
+    random_state : int, RandomState or Generator, optional
+    n_jobs : int, optional
+        The number of threads; -1 for all. It never changes a result.
+    verbose : bool
+        Whether to show progress.
+
+    Returns
+    -------
+    Comparison
+
+    Warns
+    -----
+    UserWarning
+        If a column such as a row number gives the groups away, or text looks like ids or numbers.
+
+    Examples
+    --------
+    >>> import cantortrie as ct
+    >>> result = ct.compare(range(100), range(60, 160), random_state=0)
+    >>> result.regions[["rule", "group", "counts"]]
+           rule  group         counts
+    0   x0 > 99      1  {0: 0, 1: 60}
+    1  x0 <= 59      0  {0: 60, 1: 0}
+    >>> result.distance
+    0.6
+    >>> trial = {"arm": [0, 1] * 20, "gain": [i % 7 + 3 * (i % 2) for i in range(40)]}
+    >>> import pandas as pd
+    >>> effects = ct.compare(pd.DataFrame(trial), by="arm", outcome="gain", random_state=0).effects
+    >>> effects[["group", "difference", "low", "high"]].round(1)
+       group  difference  low  high
+    0      1         3.0  1.7   4.2
+    """
+    random = generator(random_state)
+    seed = int(random_state if isinstance(random_state, Integral) else random.integers(2**31))
+    samples = [X] if Y is None and not more else [X, Y, *more]
+    data = read_groups(samples, Roles(by, within, unit, outcome), nan_policy)
+    options = Options(
+        data.group_named(excess, "excess"), data.group_named(reference, "reference"),
+        max_conditions, min_rows, max_regions, n_resamples, alpha, max_level, seed,
+        Workers(n_jobs, verbose),
+    )  # fmt: skip
+    data = replace(data, workers=options.workers)
+    if reference is not None and len(data.groups.classes) == 2:
+        data = data.only(sorted(data.groups.classes, key=lambda group: group != options.reference))
+    warn_of_suspect_text(data.whole)
+    for name in (suspects := giveaways(data)):
+        warnings.warn(giveaway(name, is_command=False), UserWarning, stacklevel=2)
+    study = Study(data, options, suspects)
+    verdict = study.overall.verdict
+    if unit is not None and data.ranked and verdict.is_exhaustive and verdict.is_powerless:
+        raise ValueError(
+            f"there are too few units to reach alpha = {alpha:g}: however they are dealt to the "
+            f"groups, p is at least {verdict.least_pvalue:.3g}. More rows of each unit do not help"
+        )
+    return Comparison(
+        statistic=verdict.gain,
+        pvalue=verdict.pvalue,
+        groups=data.sizes,
+        n_omitted=data.n_omitted,
+        n_labellings=verdict.n_labellings,
+        is_exhaustive=verdict.is_exhaustive,
+        alpha=verdict.alpha,
+        distance=study.overall.distance,
+        _study=study,
+    )

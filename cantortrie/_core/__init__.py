@@ -1,0 +1,1 @@
+"""Compiling, threads, atomic output, limits and checks of arguments."""

@@ -1,0 +1,97 @@
+"""Limits of size, and checks of options."""
+
+from collections.abc import Iterator, Sized
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+_ROOT = Path("/")
+# For each version of Linux's control groups: the name of the controller, the file with the limit,
+# and the statistics of what is held. Cached files are not counted, since they give way.
+_VERSIONS = (
+    ("", "memory.max", ("anon", "shmem")),
+    ("memory", "memory.limit_in_bytes", ("total_rss", "total_shmem")),
+)
+
+
+def free_memory() -> int:
+    """Return the bytes that the machine has free, or fewer if a container or a job is limited."""
+    return max(min([int(psutil.virtual_memory().available), *_room_in_groups()]), 0)
+
+
+def _room_in_groups() -> Iterator[int]:
+    for controller, limit, held in _VERSIONS:
+        for group in _own_groups(controller):
+            folder = _ROOT / "sys/fs/cgroup" / controller / group
+            with suppress(OSError, ValueError):  # It is not mounted here, or its limit is "max".
+                sizes = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                yield int((folder / limit).read_text()) - sum(int(sizes.get(k, 0)) for k in held)
+
+
+def _own_groups(controller: str) -> Iterator[Path]:
+    """Yield this process's group and those above it. A container sees its own at the top."""
+    with suppress(OSError):  # Only Linux has the file.
+        for line in (_ROOT / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controller in controllers.split(","):
+                group = Path(path.lstrip("/"))
+                yield from (group, *group.parents)
+
+
+MAX_ROWS = 1_000_000_000  # A trie has up to two nodes a row, numbered in 32 bits.
+MAX_COLUMNS = 100_000
+MAX_LEVELS = 10_000  # Any two floats part within 2,100 levels.
+MAX_DIGITS = 900  # Of a number's numerator or denominator. Two such part within MAX_LEVELS.
+MAX_COUNT_BYTES = 4 * 2**30
+MAX_GROUPS = 256  # In one comparison.
+MAX_RESAMPLES = 10_000_000
+MAX_PARTITIONS = 100_000
+MAX_CELLS = 2**25  # Over all the trees or other partitions of one model.
+_ALWAYS_FITS = 2**26
+
+
+class MemoryLimitError(ValueError, MemoryError):
+    """A result would not fit in memory. It is bad input, and the memory error that it averts."""
+
+
+def check_shape(n_rows: int, n_columns: int, argument: str) -> None:
+    """Refuse a table that is too long or too wide."""
+    for size, limit, noun in ((n_rows, MAX_ROWS, "rows"), (n_columns, MAX_COLUMNS, "columns")):
+        if size > limit:
+            raise ValueError(f"{argument} has {size:,} {noun}; the limit is {limit:,}")
+
+
+def length_of(items: Sized) -> int:
+    """Return a length, which for a range may be more than `len` can give."""
+    if isinstance(items, range):
+        return max(-((items.start - items.stop) // items.step), 0)
+    return len(items)
+
+
+def counts_fit(n_nodes: int, n_classes: int) -> bool:
+    """Tell whether a table of class counts stays within its limit."""
+    return 4 * n_nodes * n_classes <= MAX_COUNT_BYTES
+
+
+def check_counts(n_nodes: int, n_classes: int) -> None:
+    """Refuse a table of class counts that is too large."""
+    if not counts_fit(n_nodes, n_classes):
+        raise ValueError(
+            f"counting {n_classes:,} classes at {n_nodes:,} nodes would take "
+            f"{4 * n_nodes * n_classes / 2**30:,.1f} GiB, and the limit is "
+            f"{MAX_COUNT_BYTES / 2**30:g} GiB. Are the labels ids or measurements, not classes?"
+        )
+    check_memory(4 * n_nodes * n_classes, f"counting {n_classes:,} classes", "Use fewer")
+
+
+def check_memory(n_bytes: int, what: str, advice: str) -> None:
+    """Refuse to allocate more than is free."""
+    if n_bytes < _ALWAYS_FITS:
+        return
+
+    if n_bytes > (free := free_memory()):
+        raise MemoryLimitError(
+            f"{what} would take {n_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
+            f"is free. {advice}"
+        )

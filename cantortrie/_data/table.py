@@ -1,0 +1,348 @@
+"""Checked columns, and the schema that later data must match."""
+
+import dataclasses
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cantortrie._core.checks import counted, listed
+from cantortrie._core.limits import check_shape
+from cantortrie._data.exact import Array, are_widened, join, narrowed
+
+Kind = Literal["number", "date", "duration", "category"]
+
+
+@dataclass(frozen=True)
+class StoredType:
+    """How the user's data held a column, which decides how a query must write its values.
+
+    ``dtype`` is None if unknown. ``is_native`` is False where pandas held the column in Arrow,
+    or as Python objects that it does not compare as it would their dtype. ``met`` is the
+    narrow float type of a column that this one was matched to.
+    """
+
+    dtype: np.dtype[Any] | None = None
+    is_native: bool = True
+    met: np.dtype[Any] | None = None
+
+    @property
+    def narrow(self) -> np.dtype[Any] | None:
+        """The float32 or float16 type whose values equal themselves here when widened."""
+        dtype = self.dtype if self.met is None else self.met
+        return dtype if dtype is not None and dtype.kind == "f" and dtype.itemsize < 8 else None
+
+
+@dataclass(frozen=True)
+class Field:
+    """What a column is, apart from its values."""
+
+    name: Hashable
+    kind: Kind = "number"
+    time_zone: str | None = None  # Dates that have one are held in UTC.
+    blank: bool = False  # The column had no value at all, so later data may be of any kind.
+    numerals: tuple[Any, ...] = ()  # The categories that later data may give as numbers.
+    source: StoredType = dataclasses.field(default=StoredType(), compare=False, repr=False)
+    # The column's float64 values were all widened, so later narrow ones are widened likewise.
+    is_widened: bool = dataclasses.field(default=False, compare=False, repr=False)
+
+    @property
+    def content(self) -> str:
+        """What the column holds, for a message. Columns that agree in this can be joined."""
+        if self.kind == "category":
+            return "text or categories"
+        return f"{self.kind}s" + (" with a time zone" if self.time_zone else "")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The fields of a table. Only names that came from a frame (``named``) are matched."""
+
+    fields: tuple[Field, ...]
+    named: bool = False
+
+    @property
+    def names(self) -> tuple[Hashable, ...]:
+        """The name of each column."""
+        return tuple(field.name for field in self.fields)
+
+    def agrees_with(self, other: "Schema") -> bool:
+        """Tell whether two schemas can describe the same columns, in the same order."""
+        same_content = [f.content for f in self.fields] == [f.content for f in other.fields]
+        return same_content and (not (self.named and other.named) or self.names == other.names)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column of checked values.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows,)
+        Numbers are bool, int64, float64 or, where none of those is exact, Fraction objects.
+        Dates and durations keep their unit. Categories are int64 positions in ``categories``.
+    missing : ndarray of bool or None
+        The gaps, whose values are arbitrary; None if there are none.
+    categories : tuple
+        Sorted, or in their own order if ``ordered``.
+    is_text : bool
+        Whether the categories were plain text, and not declared as such.
+    """
+
+    field: Field
+    values: Array
+    missing: NDArray[np.bool_] | None = None
+    categories: tuple[Any, ...] = ()
+    ordered: bool = False
+    is_text: bool = False
+
+    @property
+    def name(self) -> Hashable:
+        """The column's name."""
+        return self.field.name
+
+    @property
+    def present(self) -> Array:
+        """The values without the gaps."""
+        return self.values if self.missing is None else self.values[~self.missing]
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether every value is missing, so that the column's kind is a mere guess."""
+        return self.missing is not None and bool(self.missing.all())
+
+    @cached_property
+    def is_widened(self) -> bool:
+        """Whether the values show that they were float32 before they came as float64."""
+        is_wide = self.values.dtype == np.float64 and self.field.source.narrow is None
+        return is_wide and are_widened(self.present)
+
+    def coded_as(self, categories: Sequence[Any]) -> NDArray[np.int64]:
+        """Return each row's position in other categories, or -1 if it is not there or missing."""
+        code_of = {category: code for code, category in enumerate(categories)}
+        recoded = np.array([*(code_of.get(each, -1) for each in self.categories), -1])
+        return recoded[
+            self.values if self.missing is None else np.where(self.missing, -1, self.values)
+        ]
+
+    def take(self, rows: Array | slice) -> "Column":
+        """Select rows."""
+        missing = None if self.missing is None else gaps_or_none(self.missing[rows])
+        return Column(
+            self.field, self.values[rows], missing, self.categories, self.ordered, self.is_text
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns of equal length, which nobody else can write to."""
+
+    columns: tuple[Column, ...]
+    named: bool = False
+
+    def __len__(self) -> int:
+        return len(self.columns[0].values)
+
+    @property
+    def schema(self) -> Schema:
+        """The table without its values."""
+        return Schema(tuple(map(_seen_in, self.columns)), self.named)
+
+    def take(self, rows: Array | slice) -> "Table":
+        """Select rows."""
+        return Table(tuple(column.take(rows) for column in self.columns), self.named)
+
+    def complete_rows(self) -> NDArray[np.bool_]:
+        """Tell which rows have no gap."""
+        complete = np.ones(len(self), dtype=bool)
+        for column in self.columns:
+            if column.missing is not None:
+                complete &= ~column.missing
+        return complete
+
+    def matched_to(self, schema: Schema, argument: str) -> "Table":
+        """Put the columns in a schema's order: by name if both have names, else by position."""
+        columns: Sequence[Column] = self.columns
+        if self.named and schema.named:
+            by_name = {column.name: column for column in columns}
+            check_names(list(by_name), schema.names, argument)
+            columns = [by_name[name] for name in schema.names]
+        else:
+            check_width(len(columns), schema, argument)
+        pairs = [
+            (_in_width_of(field, _read_as(field, column)), field)
+            for column, field in zip(columns, schema.fields, strict=True)
+        ]
+        for column, field in pairs:
+            if column.field.content != field.content and not (field.blank or column.is_blank):
+                raise ValueError(
+                    f"{argument}, column {field.name!r} holds {column.field.content}, "
+                    f"but {field.content} are expected"
+                )
+        if self.named and not schema.named:
+            return Table(tuple(column for column, _ in pairs), named=True)
+        return Table(tuple(_described_by(field, column) for column, field in pairs), schema.named)
+
+
+def _seen_in(column: Column) -> Field:
+    if column.is_blank:
+        return replace(column.field, blank=True)
+    if column.field.kind == "category":
+        return replace(column.field, numerals=tuple(filter(reads_as_number, column.categories)))
+    if column.is_widened != column.field.is_widened:
+        return replace(column.field, is_widened=column.is_widened)
+    return column.field
+
+
+def _in_width_of(field: Field, column: Column) -> Column:
+    """Make a narrow float equal itself widened, by reading it as the field's own values were."""
+    source, values, narrow = column.field.source, column.values, field.source.narrow
+    own = source.narrow
+    if narrow is None and field.is_widened and own is not None and source.dtype == own:
+        values = values.astype(own).astype(np.float64)
+        source = StoredType(values.dtype, source.is_native)
+    elif narrow is None or column.field.kind != "number" or (own is not None and own <= narrow):
+        return column
+    elif values.dtype == np.float64:
+        held = own if own is not None and source.dtype == own else values.dtype
+        values, all_fit = narrowed(values, held, narrow)
+        source = StoredType(narrow, source.is_native) if all_fit else replace(source, met=narrow)
+    else:
+        source = replace(source, met=narrow)
+    return replace(column, field=replace(column.field, source=source), values=values)
+
+
+def _read_as(field: Field, column: Column) -> Column:
+    """Read numbers as the categories that they name: a batch may hold none of the other ones."""
+    if not field.numerals or column.field.kind != "number" or column.is_blank:
+        return column
+    distinct = np.unique(column.present)
+    named = {float(numeral): numeral for numeral in field.numerals}
+    named |= {int(n): n for n in field.numerals if str(n).removeprefix("-").isdecimal()}
+    categories = tuple(named.get(number, number) for number in distinct.tolist())
+    codes = distinct[:-1].searchsorted(column.values)
+    return Column(Field(column.name, "category"), codes, column.missing, categories)
+
+
+def reads_as_number(text: Any) -> bool:
+    """Tell whether text spells a number."""
+    try:
+        float(text)
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return True
+
+
+def _described_by(field: Field, column: Column) -> Column:
+    """Take over a field's name and time zone; a column whose kind differs keeps its own."""
+    agrees = column.field.content == field.content
+    own = field if agrees and not field.blank else replace(column.field, name=field.name)
+    if own == column.field:
+        return column
+    return replace(column, field=replace(own, source=column.field.source))
+
+
+def gaps_or_none(missing: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
+    """Drop a mask that marks nothing."""
+    return missing if missing.any() else None
+
+
+def check_names(given: Sequence[Hashable], expected: Sequence[Hashable], argument: str) -> None:
+    """Refuse column names that are not the expected ones, in any order."""
+    given_set, expected_set = set(given), set(expected)
+    absent = [name for name in expected if name not in given_set]
+    extra = [name for name in given if name not in expected_set]
+    faults = [f"it lacks {listed(absent)}"] if absent else []
+    faults += [f"it has the unexpected {listed(extra)}"] if extra else []
+    if faults:
+        raise ValueError(f"the columns of {argument} do not match: {'; '.join(faults)}")
+
+
+def check_width(n_columns: int, schema: Schema, argument: str) -> None:
+    """Refuse columns that are too few or too many to match a schema's by position."""
+    if n_columns != len(schema.fields):
+        raise ValueError(
+            f"{argument} has {counted(n_columns, 'column')}, not the expected {len(schema.fields)}"
+        )
+
+
+def common_schema(tables: Sequence[Table], arguments: Sequence[str]) -> Schema:
+    """Return the schema to match tables of equal standing to, so that their order cannot matter.
+
+    The first with names gives the names, and each column takes the narrowest float among them.
+    """
+    schema = next((table for table in tables if table.named), tables[0]).schema
+    fields = [replace(field, is_widened=False) for field in schema.fields]
+    for table, argument in zip(tables, arguments, strict=True):
+        if any(column.field.source.narrow is not None for column in table.columns):
+            matched = table.matched_to(Schema(tuple(fields), schema.named), argument)
+            for at, column in enumerate(matched.columns):
+                if (narrow := column.field.source.narrow) is not None:
+                    fields[at] = replace(fields[at], source=replace(fields[at].source, met=narrow))
+    return Schema(tuple(fields), schema.named)
+
+
+def match_together(tables: Sequence[Table], arguments: Sequence[str]) -> list[Table]:
+    """Match tables of equal standing to each other."""
+    schema = common_schema(tables, arguments)
+    return [table.matched_to(schema, name) for table, name in zip(tables, arguments, strict=True)]
+
+
+def concatenate(tables: Sequence[Table]) -> Table:
+    """Stack matched tables. The first with names gives the names."""
+    model = next((table for table in tables if table.named), tables[0])
+    check_shape(sum(map(len, tables)), len(model.columns), "the data")
+    columns = []
+    for position, column in enumerate(model.columns):
+        try:
+            columns.append(_stack([table.columns[position] for table in tables], column))
+        except ValueError as error:
+            raise ValueError(f"column {column.name!r}: {error}") from None
+    return Table(tuple(columns), model.named)
+
+
+def sort_labels(labels: Iterable[Any]) -> tuple[Any, ...]:
+    """Sort labels as plain Python values: numbers first, then each other type in turn."""
+    plain = (label.item() if isinstance(label, np.generic) else label for label in labels)
+    return tuple(sorted(plain, key=lambda x: ("" if isinstance(x, Real) else type(x).__name__, x)))
+
+
+def _stack(parts: list[Column], named: Column) -> Column:
+    filled = [part for part in parts if len(part.values) and not part.is_blank] or [named]
+    model = named if named in filled else filled[0]
+    if len(contents := {part.field.content for part in filled}) > 1:
+        raise ValueError(f"it mixes {' and '.join(sorted(contents))}")
+    categories = _all_categories(filled)
+
+    def values(part: Column) -> Array:
+        if part.is_blank or not len(part.values):
+            return np.zeros(len(part.values), dtype=model.values.dtype)
+        return np.maximum(part.coded_as(categories), 0) if categories else part.values
+
+    missing = None
+    if any(part.missing is not None for part in parts):
+        masks = [np.zeros(len(p.values), bool) if p.missing is None else p.missing for p in parts]
+        missing = np.concatenate(masks)
+    joined, sources = join(list(map(values, parts))), {part.field.source for part in filled}
+    if len(sources) > 1:
+        narrow = {source.narrow for source in sources}
+        is_native = all(source.is_native for source in sources)
+        sources = {StoredType(joined.dtype, is_native, narrow.pop() if len(narrow) == 1 else None)}
+    field = replace(model.field, name=named.name, source=sources.pop())
+    ordered = any(part.ordered for part in filled)
+    return Column(field, joined, missing, categories, ordered, model.is_text)
+
+
+def _all_categories(parts: list[Column]) -> tuple[Any, ...]:
+    found = {category for part in parts for category in part.categories}
+    orders = {part.categories for part in parts if part.ordered}
+    if not orders:
+        return sort_labels(found)
+    order = max(orders, key=len)
+    if len(found) > len(order) or any(tuple(c for c in order if c in o) != o for o in orders):
+        raise ValueError("its categories are ordered, but not in the same way in all the data")
+    return order

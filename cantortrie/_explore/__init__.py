@@ -1,1 +1,0 @@
-"""Everything that exploring a table concludes: its clusters, its oddest rows and its map."""

@@ -1,0 +1,257 @@
+"""The base-b grid, as a partition."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cantortrie._core.checks import check_integer
+from cantortrie._core.limits import MAX_COLUMNS, check_shape
+from cantortrie._data.exact import between, exact
+from cantortrie._data.labels import is_one_label
+from cantortrie._data.read import default_names, read_numeric
+from cantortrie._data.table import Column, Field, Schema, Table, check_names
+from cantortrie._data.units import to_text
+from cantortrie._tree.box import Box, Interval, intervals
+from cantortrie._trie.digits import SYMBOLS, GridAxis, Speller, interleave
+
+KEY_BITS = 40  # Leaves room in 64 bits for a row number, so that one plain sort orders the rows.
+_BITS_A_COLUMN = 32  # With more, floating point would leave many values in doubt.
+_SYMBOL_CODES = np.frombuffer(SYMBOLS.encode(), dtype=np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Cuts each column in turn into ``base`` equal parts, for ever.
+
+    Words are computed a window at a time. A *key* packs the symbols of one window into an
+    integer, so that keys sort as the words do.
+    """
+
+    schema: Schema
+    axes: tuple[GridAxis, ...]
+    base: int
+
+    bottomless = True
+
+    @cached_property
+    def alphabet(self) -> str:
+        """The symbols, in order."""
+        return SYMBOLS[: self.base]
+
+    @property
+    def level_length(self) -> int:
+        """One symbol for each column."""
+        return len(self.axes)
+
+    @cached_property
+    def symbol_bits(self) -> int:
+        """The bits that one symbol takes in a key."""
+        return (self.base - 1).bit_length()
+
+    @cached_property
+    def window(self) -> int:
+        """The number of symbols in a key."""
+        return min(KEY_BITS, _BITS_A_COLUMN * len(self.axes)) // self.symbol_bits
+
+    @cached_property
+    def speller(self) -> Speller:
+        """The same grid, for one point at a time."""
+        return Speller(self.schema.fields, self.axes, self.base, self.window)
+
+    @cached_property
+    def column_masks(self) -> list[int]:
+        """The bits of each column in a first key."""
+        bits, masks = self.symbol_bits, [0] * len(self.axes)
+        for symbol in range(self.window):
+            masks[symbol % len(masks)] |= (2**bits - 1) << bits * (self.window - 1 - symbol)
+        return masks
+
+    def word_of(self, point: Any, depth: int) -> str | None:
+        """Spell one row of plain numbers within the bounds. Return None for any other input."""
+        values = self.speller.plain(point)
+        return None if values is None else self.speller.point(values).word(depth)
+
+    def read(self, X: Any, argument: str) -> Table:
+        """Read points, matching their columns to the grid's."""
+        return read_numeric(self.as_points(X, argument), argument, self.schema)
+
+    def as_points(self, X: Any, argument: str) -> Any:
+        """Turn whatever stands in for points into points. On a plain grid, nothing does."""
+        return X
+
+    def inside(self, table: Table) -> NDArray[np.bool_]:
+        """Tell which points lie within the bounds."""
+        inside = np.ones(len(table), dtype=bool)
+        for column, axis in zip(table.columns, self.axes, strict=True):
+            inside &= between(column.values, axis.low, axis.high)
+        return inside
+
+    def check_inside(self, table: Table, argument: str) -> None:
+        """Refuse points outside the bounds."""
+        for column, axis in zip(table.columns, self.axes, strict=True):
+            inside = between(column.values, axis.low, axis.high)
+            if not inside.all():
+                row = int(inside.argmin())
+                value, low, high = (
+                    to_text(quantity, column.field)
+                    for quantity in (exact(column.values[row]), axis.low, axis.high)
+                )
+                raise ValueError(
+                    f"{argument}, column {column.name!r}, row {row}: {value} is outside the bounds "
+                    f"[{low}, {high}]. Give wider bounds; trie.with_bounds(...) makes such a trie"
+                )
+
+    def keys(self, table: Table, start: int = 0, rows: Any = slice(None)) -> NDArray[np.int64]:
+        """Pack the window that begins at symbol ``start``, for rows within the bounds."""
+        width, stop = len(self.axes), start + self.window
+        keys = np.zeros(len(table) if isinstance(rows, slice) else len(rows), dtype=np.int64)
+        for symbol in range(start, min(stop, start + width)):
+            first, column = divmod(symbol, width)
+            n_digits, spare = divmod(stop - 1 - symbol + width, width)
+            values = table.columns[column].values[rows]
+            digits = self.axes[column].digits(values, self.base, first, first + n_digits)
+            interleave(keys, digits, self.base, width * self.symbol_bits, spare * self.symbol_bits)
+        return keys
+
+    def unpack(self, keys: NDArray[np.int64], n_symbols: int) -> NDArray[np.uint8]:
+        """Return the first symbols of some keys as ASCII, a row for each key."""
+        shifts = self.symbol_bits * (self.window - 1 - np.arange(n_symbols))
+        return np.asarray(_SYMBOL_CODES[(keys[:, None] >> shifts) & (2**self.symbol_bits - 1)])
+
+    def spell(self, table: Table, depth: int, argument: str = "X") -> NDArray[np.bytes_]:
+        """Return each point's word, cut at ``depth``."""
+        self.check_inside(table, argument)
+        symbols = np.zeros((len(table), max(depth, 1)), dtype=np.uint8)
+        for start in range(0, depth, self.window):
+            stop = min(start + self.window, depth)
+            symbols[:, start:stop] = self.unpack(self.keys(table, start), stop - start)
+        return symbols.view(f"S{symbols.shape[1]}").ravel()
+
+    def has_cell(self, word: str) -> bool:
+        """Every word is a cell."""
+        return True
+
+    def cell(self, word: str, whole: Box | None = None) -> Box:
+        """Return the box that a word stands for, as a part of ``whole``."""
+        conditions = []
+        for column, axis in enumerate(intervals(whole or self._whole, "a grid")):
+            digits = word[column :: len(self.axes)]
+            index, n_cells = 0, self.base ** len(digits)
+            for start in range(0, len(digits), 600):  # Python limits the digits that int() takes.
+                part = digits[start : start + 600]
+                index = index * self.base ** len(part) + int(part, self.base)
+            width = (axis.high - axis.low) / n_cells
+            low = axis.low + index * width
+            # The first cell of a constant column holds all of it.
+            is_cut = index > 0, index < n_cells - 1 and (width > 0 or index > 0)
+            conditions.append(Interval(axis.field, low, low + width, *is_cut, stored=axis.stored))
+        return Box(tuple(conditions), self.schema.named)
+
+    @cached_property
+    def _whole(self) -> Box:
+        pairs = zip(self.schema.fields, self.axes, strict=True)
+        return Box(tuple(Interval(field, axis.low, axis.high) for field, axis in pairs))
+
+    def volume(self, words: Sequence[str]) -> float:
+        """Return the share of the bounding box that some disjoint cells fill."""
+        depths = Counter(map(len, words))
+        return float(sum(Fraction(count, self.base**depth) for depth, count in depths.items()))
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Grid)
+            and (self.base, self.axes) == (other.base, other.axes)
+            and self.schema.agrees_with(other.schema)
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.base, self.axes))
+
+
+def grid_from_bounds(bounds: Any, base: int) -> Grid:
+    """Make a grid from one pair, a pair for each column, or a mapping from name to pair."""
+    bounds = read_bounds(bounds)
+    named = isinstance(bounds, dict)
+    pairs = list(bounds.values()) if isinstance(bounds, dict) else _pairs(bounds, 1)
+    if not pairs:
+        raise ValueError("bounds has no columns")
+    check_shape(0, len(pairs), "bounds")
+    names = list(bounds) if named else default_names(len(pairs))
+    ends = [_read_pair(pair, name) for pair, name in zip(pairs, names, strict=True)]
+    fields = tuple(
+        Field(name, column.field.kind, column.field.time_zone)
+        for name, column in zip(names, ends, strict=True)
+    )
+    return _grid(Schema(fields, named), ends, base)
+
+
+def grid_around(table: Table, bounds: Any, base: int, argument: str = "X") -> Grid:
+    """Make a grid for a table, whose least and greatest values are the default bounds."""
+    if bounds is None:
+        return _grid(table.schema, table.columns, base)
+    bounds, names = read_bounds(bounds), table.schema.names
+    if isinstance(bounds, dict):
+        check_names(list(bounds), names, "bounds")
+        bounds = [bounds[name] for name in names]
+    pairs = _pairs(bounds, len(names))
+    if len(pairs) != len(names):
+        raise ValueError(f"bounds has {len(pairs)} pairs, but the data has {len(names)} columns")
+    if any(list(pair.keys()) == list(names) for pair in pairs if hasattr(pair, "keys")):
+        raise ValueError(
+            "bounds must be a pair (low, high) for each column, not all the lows and then all the "
+            "highs; zip(lows, highs) pairs them"
+        )
+    ends = Table(tuple(map(_read_pair, pairs, names))).matched_to(table.schema, "bounds")
+    grid = _grid(table.schema, ends.columns, base)
+    grid.check_inside(table, argument)
+    return grid
+
+
+def read_bounds(bounds: Any) -> dict[Any, Any] | list[Any]:
+    """Return bounds by name if they have names, or else as a list, which can be read twice."""
+    if is_one_label(bounds) or isinstance(bounds, Set) or hasattr(bounds, "columns"):
+        raise TypeError(
+            "bounds must be a pair (low, high), or a list or a mapping with a pair for each "
+            f"column, not {type(bounds).__name__}"
+        )
+    if not hasattr(bounds, "keys"):
+        if len(items := list(islice(bounds, MAX_COLUMNS + 1))) > MAX_COLUMNS:
+            raise ValueError(f"bounds has more columns than the limit of {MAX_COLUMNS:,}")
+        return items
+    # A pandas Series is one pair, as from agg(["min", "max"]), or else pairs by name.
+    is_series_of_pairs = not any(map(is_one_label, bounds))
+    return dict(bounds) if isinstance(bounds, Mapping) or is_series_of_pairs else list(bounds)
+
+
+def _pairs(items: list[Any], n_columns: int) -> list[Any]:
+    return [items] * n_columns if items and all(map(is_one_label, items)) else items
+
+
+def _read_pair(pair: Any, name: Any) -> Column:
+    ends = [] if is_one_label(pair) else list(islice(pair, 3))
+    if len(ends) != 2 or not all(map(is_one_label, ends)):
+        raise ValueError(f"the bounds of column {name!r} must be a pair (low, high), not {pair!r}")
+    try:
+        column = read_numeric(ends).columns[0]
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"the bounds of column {name!r} must be two finite numbers, dates or durations, "
+            f"not {pair!r}"
+        ) from None
+    if column.values[0] > column.values[1]:
+        raise ValueError(f"the bounds of column {name!r} have low above high: {pair!r}")
+    return column
+
+
+def _grid(schema: Schema, columns: Sequence[Column], base: int) -> Grid:
+    axes = tuple(
+        GridAxis(exact(column.values.min()), exact(column.values.max())) for column in columns
+    )
+    return Grid(schema, axes, check_integer(base, "base", 2, len(SYMBOLS)))
