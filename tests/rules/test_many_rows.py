@@ -9,8 +9,9 @@ import pytest
 from scipy import stats
 
 from cantortrie._core.jobs import ALONE, Workers
+from cantortrie._data.ranks import dense_ranks
 from cantortrie._data.read import read_mixed
-from cantortrie._rules.clauses import number_values, rank_columns
+from cantortrie._rules.clauses import rank_columns
 from cantortrie._rules.goals import Trial
 from cantortrie._rules.histograms import Tallies, to_bits
 from cantortrie._rules.regions import RegionFinder
@@ -40,7 +41,7 @@ def regions(X, groups, most, workers=ALONE):
 def test_values_are_numbered_as_numpy_does(distinct):
     values = np.random.default_rng(0).permutation(distinct.repeat(3))
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    codes, sizes = number_values(values)
+    codes, sizes = dense_ranks(values)
     assert (codes.tolist(), sizes.tolist()) == (inverse.tolist(), [*counts, 0])
 
 
