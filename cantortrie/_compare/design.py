@@ -115,16 +115,16 @@ _MOST_CONDITIONS = 16
 class Options:
     """Every test of one comparison has the same seed, so a pair gets what it would get alone."""
 
-    excess: Any
-    reference: Any
-    max_conditions: int
-    min_rows: int
-    max_regions: int
-    n_resamples: int
-    alpha: float
-    max_level: int | None
-    seed: int
-    workers: Workers
+    excess: Any = None
+    reference: Any = None
+    max_conditions: int = 4
+    min_rows: int = 1
+    max_regions: int = 20
+    n_resamples: int = 999
+    alpha: float = 0.05
+    max_level: int | None = None
+    seed: int = 0
+    workers: Workers = ALONE
 
     def __post_init__(self) -> None:
         check_integer(self.max_conditions, "max_conditions", 1, _MOST_CONDITIONS)

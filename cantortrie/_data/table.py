@@ -136,6 +136,13 @@ class Column:
             self.field, self.values[rows], missing, self.categories, self.ordered, self.is_text
         )
 
+    def without_unused_categories(self) -> "Column":
+        """Drop the categories that no row has, unless their order was declared."""
+        if self.ordered or not self.categories:
+            return self
+        used = tuple(self.categories[code] for code in np.flatnonzero(np.bincount(self.present)))
+        return replace(self, values=np.maximum(self.coded_as(used), 0), categories=used)
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
