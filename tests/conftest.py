@@ -1,4 +1,7 @@
 import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -17,6 +20,22 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session):
+    """Compile the kernels once before the workers start, or each worker would compile them all."""
+    config = session.config
+    if not config.getoption("numprocesses", None) or hasattr(config, "workerinput"):
+        return
+    from tests.warm_up import JOBS
+
+    def run(name):
+        # A job that fails is no reason to stop: the tests of the same code will say what is wrong.
+        subprocess.run([sys.executable, "-m", "tests.warm_up", name], cwd=config.rootpath)
+
+    with ThreadPoolExecutor(len(JOBS)) as pool:
+        list(pool.map(run, JOBS))
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""The one way in which kernels are compiled."""
+"""The decorators that compile and cache every Numba kernel."""
 
 import sys
 import zlib
@@ -30,9 +30,11 @@ def float_kernel(function: Function) -> Function:
 
 
 def _compiled(function: Function, **options: Any) -> Function:
+    # With NumPy's error model, a division needs no check for zero, so loops can be vectorised.
     options |= {"nogil": True, "error_model": "numpy"}
-    # Numba names a cache file after the function, and notices edits only in its own module.
-    function.__qualname__ += f"_{_borrowed(function.__globals__):08x}"
+    # Numba recompiles a cached kernel only if the kernel's own file changes. It names the cache
+    # after the function, so a checksum in that name makes it notice changes in other files too.
+    function.__qualname__ += f"_{_dependencies_checksum(function.__globals__):08x}"
     try:
         compiled = numba.njit(function, cache=True, **options)
     except RuntimeError:  # Numba found no writable folder for its cache.
@@ -40,8 +42,8 @@ def _compiled(function: Function, **options: Any) -> Function:
     return cast(Function, compiled)
 
 
-def _borrowed(names: dict[str, Any]) -> int:
-    """Checksum what a module's kernels may have built in: constants, and others' compiled code."""
+def _dependencies_checksum(names: dict[str, Any]) -> int:
+    """Return a checksum of the constants and the imported kernels that a module compiles in."""
     constants = [value for value in names.values() if isinstance(value, Number)]
     modules = {
         value.__module__ for value in names.values() if type(value).__module__.startswith("numba.")
@@ -49,10 +51,11 @@ def _borrowed(names: dict[str, Any]) -> int:
     others = sorted(
         name for name in modules - {names["__name__"]} if name.startswith("cantortrie.")
     )
-    return zlib.crc32(repr([constants, *map(_checksum, others)]).encode())
+    return zlib.crc32(repr([constants, *map(_module_checksum, others)]).encode())
 
 
 @cache
-def _checksum(name: str) -> int:
+def _module_checksum(name: str) -> int:
+    """Return a checksum of a module's source and, recursively, of its dependencies."""
     module = sys.modules[name]
-    return zlib.crc32(Path(str(module.__file__)).read_bytes(), _borrowed(vars(module)))
+    return zlib.crc32(Path(str(module.__file__)).read_bytes(), _dependencies_checksum(vars(module)))

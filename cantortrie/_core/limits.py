@@ -1,58 +1,36 @@
-"""Limits of size, and checks of options."""
+"""The limits of size, and the check that an allocation fits in memory. See docs/limits.md."""
 
 from collections.abc import Iterator, Sized
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
+MAX_ROWS = 1_000_000_000  # A trie has up to two nodes a row, and numbers them in 32 bits.
+MAX_COLUMNS = 100_000  # Each column is checked and kept by itself, at a cost in Python.
+MAX_LEVELS = 10_000  # Any two floats are separated within 2,100 levels.
+# The digits of a number's numerator or denominator. Two such numbers separate within MAX_LEVELS.
+MAX_DIGITS = 900
+# This allows 500 classes in a trie of a million points. More suggests that the labels are ids.
+MAX_COUNT_BYTES = 4 * 2**30
+MAX_GROUPS = 256  # The permutation test keeps a row's group in one byte.
+MAX_RESAMPLES = 10_000_000  # The test keeps the statistics of every permutation in memory.
+# One model has at most this many trees or other partitions, and this many cells in all of them.
+# Both are far above what helps accuracy, so that a mistyped option is refused at once.
+MAX_PARTITIONS = 100_000
+MAX_CELLS = 2**25
 
+# An allocation under 64 MiB is not checked, since reading the free memory would take longer.
+_ALWAYS_FITS = 2**26
 _ROOT = Path("/")
 # For each version of Linux's control groups: the name of the controller, the file with the limit,
-# and the statistics of what is held. Cached files are not counted, since they give way.
-_VERSIONS = (
+# and the statistics of memory in use. Cached files are not counted, since Linux can drop them.
+_CGROUP_VERSIONS = (
     ("", "memory.max", ("anon", "shmem")),
     ("memory", "memory.limit_in_bytes", ("total_rss", "total_shmem")),
 )
 
 
-def free_memory() -> int:
-    """Return the bytes that the machine has free, or fewer if a container or a job is limited."""
-    return max(min([int(psutil.virtual_memory().available), *_room_in_groups()]), 0)
-
-
-def _room_in_groups() -> Iterator[int]:
-    for controller, limit, held in _VERSIONS:
-        for group in _own_groups(controller):
-            folder = _ROOT / "sys/fs/cgroup" / controller / group
-            with suppress(OSError, ValueError):  # It is not mounted here, or its limit is "max".
-                sizes = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                yield int((folder / limit).read_text()) - sum(int(sizes.get(k, 0)) for k in held)
-
-
-def _own_groups(controller: str) -> Iterator[Path]:
-    """Yield this process's group and those above it. A container sees its own at the top."""
-    with suppress(OSError):  # Only Linux has the file.
-        for line in (_ROOT / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if controller in controllers.split(","):
-                group = Path(path.lstrip("/"))
-                yield from (group, *group.parents)
-
-
-MAX_ROWS = 1_000_000_000  # A trie has up to two nodes a row, numbered in 32 bits.
-MAX_COLUMNS = 100_000
-MAX_LEVELS = 10_000  # Any two floats part within 2,100 levels.
-MAX_DIGITS = 900  # Of a number's numerator or denominator. Two such part within MAX_LEVELS.
-MAX_COUNT_BYTES = 4 * 2**30
-MAX_GROUPS = 256  # In one comparison.
-MAX_RESAMPLES = 10_000_000
-MAX_PARTITIONS = 100_000
-MAX_CELLS = 2**25  # Over all the trees or other partitions of one model.
-_ALWAYS_FITS = 2**26
-
-
 class MemoryLimitError(ValueError, MemoryError):
-    """A result would not fit in memory. It is bad input, and the memory error that it averts."""
+    """A result would not fit in memory. Callers may catch it as either kind of error."""
 
 
 def check_shape(n_rows: int, n_columns: int, argument: str) -> None:
@@ -95,3 +73,30 @@ def check_memory(n_bytes: int, what: str, advice: str) -> None:
             f"{what} would take {n_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
             f"is free. {advice}"
         )
+
+
+def free_memory() -> int:
+    """Return the bytes that the machine has free, or fewer if a container or a job is limited."""
+    import psutil  # Most runs never get here, and need not wait for this import.
+
+    return max(min([int(psutil.virtual_memory().available), *_free_in_cgroups()]), 0)
+
+
+def _free_in_cgroups() -> Iterator[int]:
+    """Yield the bytes left under each memory limit that applies to this process."""
+    for controller, limit, held in _CGROUP_VERSIONS:
+        for group in _own_cgroups(controller):
+            folder = _ROOT / "sys/fs/cgroup" / controller / group
+            with suppress(OSError, ValueError):  # It is not mounted here, or its limit is "max".
+                sizes = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                yield int((folder / limit).read_text()) - sum(int(sizes.get(k, 0)) for k in held)
+
+
+def _own_cgroups(controller: str) -> Iterator[Path]:
+    """Yield this process's control group and its ancestors. In a container, it is the root."""
+    with suppress(OSError):  # Only Linux has the file.
+        for line in (_ROOT / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controller in controllers.split(","):
+                group = Path(path.lstrip("/"))
+                yield from (group, *group.parents)

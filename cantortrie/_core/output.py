@@ -37,10 +37,11 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def _draft_of(path: Path) -> Iterator[IO[bytes]]:
-    """Write beside a file, and take its place only once everything is on the disk."""
+    """Open a temporary file beside a path, and rename it to that path once it is on the disk."""
     target = path.resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"the folder of {path} does not exist")
+    # The name is cut short so that the draft's stays within the file system's limit.
     draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(8)}.part")
     try:
         with draft.open("xb") as file:
