@@ -1,16 +1,17 @@
-"""The result of `compare`."""
+"""The public face of a comparison: `compare`, and the `Comparison` that it returns."""
 
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from cantortrie._compare.design import Options, Roles, giveaways, read_groups
+from cantortrie._compare.design import Options, Roles, read_groups
 from cantortrie._compare.divergence import is_numeric
-from cantortrie._compare.study import Study
+from cantortrie._compare.result import ColumnChange, Effect
+from cantortrie._compare.study import Study, run_study
 from cantortrie._core.checks import generator
 from cantortrie._core.jobs import Workers
 from cantortrie._core.output import write_atomically
@@ -18,7 +19,6 @@ from cantortrie._data.text import warn_of_suspect_text
 from cantortrie._report import html, text
 from cantortrie._report import json as record
 from cantortrie._report.account import giveaway
-from cantortrie._report.summary import ColumnChange, Effect, Summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -104,16 +104,23 @@ class Comparison:
         """
         import pandas as pd
 
-        passed = [region for region in self._study.overall.regions if region.pvalue <= self.alpha]
-        names = ("rule", "group", "pvalue", "counts", "rows", "box", "shares", "lift")
-        records = [[getattr(region, name) for name in names] for region in passed]
-        frame = pd.DataFrame(records, columns=list(names)).astype({"pvalue": float, "lift": float})
+        regions = [region for region in self._study.regions if region.is_significant]
+        names, records = list(self.groups), []
+        for region in regions:
+            counts = {names[at]: region.counts[at] for at in region.pair or range(len(names))}
+            shares = {name: count / self.groups[name] for name, count in counts.items()}
+            found = region.rule, names[region.group], region.pvalue, counts, region.rows
+            records.append((*found, region.box, shares, region.lift))
+        columns = ["rule", "group", "pvalue", "counts", "rows", "box", "shares", "lift"]
+        frame = pd.DataFrame(records, columns=columns).astype({"pvalue": float, "lift": float})
         if self._study.data.has_outcome:
-            frame["among"] = pd.Series([region.among for region in passed], dtype=object)
+            frame["among"] = pd.Series([region.among_box for region in regions], dtype=object)
             for at, name in enumerate(("effect_inside", "effect_outside")):
-                own = [each.effects[at].difference if each.effects else None for each in passed]
-                frame[name] = pd.Series(own, dtype=float)
-        return frame if self._study.has_positions else frame.drop(columns="rows")
+                effects = [
+                    each.effects[at].difference if each.effects else None for each in regions
+                ]
+                frame[name] = pd.Series(effects, dtype=float)
+        return frame if self._study.has_all_rows else frame.drop(columns="rows")
 
     @cached_property
     def effects(self) -> "pd.DataFrame":
@@ -169,7 +176,7 @@ class Comparison:
         column
         x0           0.6  median 49.5 to 109.5
         """
-        return _frame_of(self._study.overall.answer.columns)
+        return _frame_of(self._study.columns)
 
     @cached_property
     def pairs(self) -> "pd.DataFrame":
@@ -190,16 +197,13 @@ class Comparison:
         """
         import pandas as pd
 
-        records = [
-            (
-                *test.groups,
-                test.analysis.distance,
-                test.analysis.verdict.pvalue,
-                test.adjusted_pvalue,
-                next((r.rule for r in test.analysis.regions if r.pvalue <= self.alpha), None),
-            )
-            for test in self._study.pair_tests
-        ]
+        records = []
+        for pair in self._study.tested_pairs:
+            test = pair.answer
+            assert test is not None
+            rule = next((region.rule for region in test.regions if region.is_significant), None)
+            figures = test.distance, test.verdict.pvalue, pair.adjusted_pvalue
+            records.append((*pair.groups, *figures, rule))
         names = ["first", "second", "distance", "pvalue", "adjusted_pvalue", "rule"]
         return pd.DataFrame(records, columns=names)
 
@@ -213,7 +217,7 @@ class Comparison:
         >>> found["coding_divergence"], found["divergence_columns"]
         (1.5, ['x0'])
         """
-        return record.to_dict(self._study.summary())
+        return record.to_dict(self._study)
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """Return the report as one page that needs no other file, and write it if given a path.
@@ -267,7 +271,7 @@ class Comparison:
         return self._study
 
     @property
-    def _brief(self) -> Summary:
+    def _brief(self) -> Study:
         return self._study.summary(with_pairs=len(self.groups) == 2)
 
     def __repr__(self) -> str:
@@ -384,8 +388,7 @@ def compare(
        group  difference  low  high
     0      1         3.0  1.7   4.2
     """
-    random = generator(random_state)
-    seed = int(random_state if isinstance(random_state, Integral) else random.integers(2**31))
+    seed = seed_of(random_state)
     samples = [X] if Y is None and not more else [X, Y, *more]
     data = read_groups(samples, Roles(by, within, unit, outcome), nan_policy)
     options = Options(
@@ -393,27 +396,28 @@ def compare(
         max_conditions, min_rows, max_regions, n_resamples, alpha, max_level, seed,
         Workers(n_jobs, verbose),
     )  # fmt: skip
-    data = replace(data, workers=options.workers)
-    if reference is not None and len(data.groups.classes) == 2:
-        data = data.only(sorted(data.groups.classes, key=lambda group: group != options.reference))
     warn_of_suspect_text(data.whole)
-    for name in (suspects := giveaways(data)):
-        warnings.warn(giveaway(name, is_command=False), UserWarning, stacklevel=2)
-    study = Study(data, options, suspects)
-    verdict = study.overall.verdict
-    if unit is not None and data.ranked and verdict.is_exhaustive and verdict.is_powerless:
-        raise ValueError(
-            f"there are too few units to reach alpha = {alpha:g}: however they are dealt to the "
-            f"groups, p is at least {verdict.least_pvalue:.3g}. More rows of each unit do not help"
-        )
+    return as_comparison(run_study(data, options))
+
+
+def seed_of(random_state: Any) -> int:
+    """Return the one seed of all the tests, which is ``random_state`` if that is an integer."""
+    random = generator(random_state)  # This also checks the argument.
+    return int(random_state if isinstance(random_state, Integral) else random.integers(2**31))
+
+
+def as_comparison(study: Study) -> Comparison:
+    """Wrap a study for the caller of either `compare`, and warn of identifier columns."""
+    for name in study.design.giveaways:
+        warnings.warn(giveaway(name, is_command=False), UserWarning, stacklevel=3)
     return Comparison(
-        statistic=verdict.gain,
-        pvalue=verdict.pvalue,
-        groups=data.sizes,
-        n_omitted=data.n_omitted,
-        n_labellings=verdict.n_labellings,
-        is_exhaustive=verdict.is_exhaustive,
-        alpha=verdict.alpha,
-        distance=study.overall.distance,
+        statistic=study.verdict.gain,
+        pvalue=study.verdict.pvalue,
+        groups=dict(study.groups),
+        n_omitted=study.design.n_omitted,
+        n_labellings=study.verdict.n_labellings,
+        is_exhaustive=study.verdict.is_exhaustive,
+        alpha=study.verdict.alpha,
+        distance=study.distance,
         _study=study,
     )

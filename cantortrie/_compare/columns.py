@@ -1,7 +1,7 @@
 """A column's change from one group to another, in words and in the data's units."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
@@ -11,21 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._compare.design import Grouped
-from cantortrie._compare.regions import (
-    GroupShares,
-    Shares,
+from cantortrie._compare.regions import GroupShares, farthest_pair
+from cantortrie._compare.result import (
+    Analysis,
+    ColumnChange,
+    Verdict,
     bound_as_pvalue,
-    farthest_pair,
     joint_pvalue,
 )
 from cantortrie._core.compiled import kernel
 from cantortrie._data.exact import Array, between, exact
 from cantortrie._data.table import Column
 from cantortrie._data.units import roundest, to_text
-from cantortrie._report.summary import ColumnChange, Verdict
 from cantortrie._report.wording import group_names, percent
 from cantortrie._rules.clauses import Floats, RankedColumn, for_rows
-from cantortrie._rules.regions import RegionFinder
 
 _MOST_NAMED = 3
 _LEAST_BESIDE_LARGEST = 1 / 3
@@ -215,22 +214,74 @@ _MOST_BINS = 4096
 _COMMON_SHARE = 0.05
 
 
-def column_changes(data: Grouped, permuted: Floats, verdict: Verdict) -> tuple[ColumnChange, ...]:
-    """Describe every column, most changed first. ``permuted`` has their p-values by max-T."""
-    table, columns, shares = data.table, data.ranked, GroupShares(data)
-    bounds = RegionFinder(table, columns, data.trial, data.workers).column_bounds()
-    weights = lru_cache(1)(shares.weights)
+@dataclass(frozen=True, eq=False)
+class HistogramShares:
+    """`GroupShares` for one column on Dask, from each group's count of each of its values."""
+
+    counts: Floats
+    sizes: NDArray[Any]
+
+    def excess(self, cells: NDArray[Any], n_cells: int) -> Floats:
+        """Return each group's share of each cell, less the share of all the groups together."""
+        held = np.array([np.bincount(cells, counts, n_cells) for counts in self.counts])
+        return np.asarray(held / self.sizes[:, None] - held.sum(axis=0) / self.sizes.sum())
+
+    def weights(self, first: int, second: int) -> list[Floats]:
+        """Return two groups' counts, with which each value stands for its rows."""
+        return [self.counts[first], self.counts[second]]
+
+
+Shares = GroupShares | HistogramShares
+
+
+def column_changes(
+    data: Grouped, pvalues: Floats, log_bounds: dict[int, float], verdict: Verdict
+) -> tuple[ColumnChange, ...]:
+    """Describe every column, most changed first.
+
+    ``pvalues`` has each column's p-value from the permutations, and ``log_bounds`` the logarithm
+    of that of its best single condition.
+    """
+    shares = GroupShares(data)
+    weights = lru_cache(1)(shares.weights)  # Most columns describe the same two groups.
 
     def describe(ranked: RankedColumn) -> ColumnChange:
-        column = table.columns[ranked.position]
-        distance, first, second = column_distance(ranked, shares)
-        bound = bound_as_pvalue(bounds.get(ranked.position, 0))
-        pvalue = joint_pvalue(float(permuted[ranked.position]), bound, verdict.is_exhaustive)
-        change = describe_change(column, ranked, weights(first, second))
-        return ColumnChange(column.name, distance, pvalue, change, (first, second))
+        bound = bound_as_pvalue(log_bounds.get(at := ranked.position, 0))
+        pvalue = joint_pvalue(float(pvalues[at]), bound, verdict.is_exhaustive)
+        return describe_column(data.table.columns[at], ranked, shares, weights, pvalue)
 
-    varying = list(for_rows(data.workers, len(table)).map(describe, columns, "Columns"))
-    return as_reported(varying, table.schema.names, data.groups.classes, verdict)
+    varying = list(for_rows(data.workers, len(data.table)).map(describe, data.ranked, "Columns"))
+    return as_reported(varying, data.table.schema.names, data.groups.classes, verdict)
+
+
+def describe_column(
+    column: Column,
+    ranked: RankedColumn,
+    shares: Shares,
+    weights: Callable[[int, int], Sequence[Floats]],
+    pvalue: float,
+) -> ColumnChange:
+    """Find the two groups that differ most in a column, and say how they differ."""
+    distance, first, second = column_distance(ranked, shares)
+    change = describe_change(column, ranked, weights(first, second))
+    return ColumnChange(column.name, distance, pvalue, change, (first, second))
+
+
+def columns_by_reference(
+    data: Grouped, pairs: Sequence[Analysis], verdict: Verdict
+) -> tuple[ColumnChange, ...]:
+    """Describe each column by the group farthest from the reference, significant ones first."""
+    names, changes = group_names(data.groups.classes), []
+    for analysis in pairs:
+        pair = first, second = tuple(map(data.groups.code_of, analysis.groups))
+        for each in analysis.columns:
+            prefix = "" if each.change == "none" else f"{names[first]} to {names[second]}: "
+            pvalue = min(1.0, max(verdict.pvalue, len(pairs) * each.pvalue))
+            changes.append(replace(each, pvalue=pvalue, change=prefix + each.change, pair=pair))
+    best: dict[object, ColumnChange] = {}
+    for each in sorted(changes, key=lambda each: (each.pvalue > verdict.alpha, -each.distance)):
+        best.setdefault(each.name, each)
+    return tuple(sorted(best.values(), key=lambda each: -each.distance))
 
 
 def as_reported(
@@ -257,7 +308,7 @@ def column_distance(column: RankedColumn, shares: Shares) -> tuple[float, int, i
         bins = (column.mid_ranks * _MOST_BINS).astype(np.intp)
     bins = np.append(bins, bins[-1] + 1)
     return farthest_pair(
-        shares.of(bins.take(column.codes), bins[-1] + 1), shares.sizes, _widest_range
+        shares.excess(bins.take(column.codes), bins[-1] + 1), shares.sizes, _widest_range
     )
 
 
@@ -275,7 +326,7 @@ def _without_noise(column: RankedColumn, shares: Shares) -> Floats:
     sizes = shares.sizes
     is_kept = column.sizes > np.sort(np.append(column.sizes, 0))[-_MOST_BINS:][0]
     bins = np.where(is_kept, np.cumsum(is_kept), 0)
-    by_bin = shares.of(bins.take(column.codes), is_kept.sum() + 1)
+    by_bin = shares.excess(bins.take(column.codes), is_kept.sum() + 1)
     pooled = np.bincount(bins, column.sizes) / column.sizes.sum()
     variances = pooled * (1 / sizes - 1 / sizes.sum())[:, None]
     stands_out = (by_bin**2 > 2 * math.log(by_bin.size) * variances).any(axis=0)

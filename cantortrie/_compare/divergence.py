@@ -2,22 +2,25 @@
 
 import math
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import graphviz
 import numpy as np
 
 from cantortrie._compare.design import Grouped, is_categorical
+from cantortrie._compare.result import DivergenceSummary, HeavyCell, OpenSetSummary
 from cantortrie._core.checks import listed
 from cantortrie._data.exact import exact, nearest_float
 from cantortrie._data.labels import Labels
 from cantortrie._data.table import Column, Table
-from cantortrie._report.summary import DivergenceSummary, HeavyCell, OpenSetSummary
 from cantortrie._tree.separation import Separation, separate
 from cantortrie._trie.build import TrieStore
 from cantortrie._trie.divergence import Saturation, count_points, symmetric_divergence
 from cantortrie._trie.grid import grid_around
 from cantortrie._trie.trie import CantorTrie
+
+if TYPE_CHECKING:
+    from cantortrie._compare.study import Study
 
 # The cap at which groups that share a point, and so are infinitely alike, get a finite value.
 _SHARED_POINTS_LEVEL = 10
@@ -71,9 +74,11 @@ def summarise_divergence(data: Grouped, max_level: int | None) -> DivergenceSumm
     )
 
 
-def trie_graph(data: Grouped, max_level: int | None) -> graphviz.Digraph:
+def trie_graph(study: "Study") -> graphviz.Digraph:
     """Draw one trie of all the groups, with the cells that set each apart from the rest."""
-    trie = CantorTrie.from_data(*_points(data))
+    if not study.has_all_rows:
+        raise NoTrieError("a trie needs all the rows in memory")
+    trie, max_level = CantorTrie.from_data(*_points(study.data)), study.options.max_level
     highlight = {
         f"only {group}": trie.minimal_open_set(group, max_level=max_level, on_overlap="exclude")
         for group in trie.classes  # The legend sets each beside its class.

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from cantortrie._compare.design import Grouped
+from cantortrie._compare.result import Effect
 from cantortrie._data.exact import exact, nearest_float, tick
 from cantortrie._data.table import Column
-from cantortrie._report.summary import Effect
 from cantortrie._rules.clauses import Floats, Mask
 
 _DAY = 86_400

@@ -1,7 +1,12 @@
-"""Everything that one comparison concludes. Each fact is computed once, when it is first needed."""
+"""The steps of a comparison: the test of all the groups, and of each pair, and what follows.
+
+`run_study` is the entry point for checked rows and options. It tests the groups at once, and the
+`Study` that it returns computes everything else when it is first needed.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, combinations, compress, islice
@@ -10,283 +15,85 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from scipy.special import gammaln
 
-from cantortrie._compare.columns import column_changes
-from cantortrie._compare.design import Grouped, Options, is_categorical
+from cantortrie._compare.columns import column_changes, columns_by_reference
+from cantortrie._compare.design import Grouped, Options, giveaways, is_categorical
 from cantortrie._compare.divergence import NoTrieError, summarise_divergence, trie_graph
 from cantortrie._compare.effects import all_effects
 from cantortrie._compare.permutation.pvalues import PermutationTest
-from cantortrie._compare.regions import (
-    GroupShares,
+from cantortrie._compare.regions import GroupShares, list_regions
+from cantortrie._compare.result import (
+    Analysis,
+    ColumnChange,
+    Design,
+    DivergenceSummary,
+    Effect,
+    Pair,
     Region,
+    Verdict,
     bound_as_pvalue,
     joint_pvalue,
-    list_regions,
 )
 from cantortrie._core.limits import MAX_RESAMPLES
 from cantortrie._data.table import Table
 from cantortrie._draw import render
 from cantortrie._report import html
 from cantortrie._report.origin import Origin
-from cantortrie._report.summary import (
-    Answer,
-    ColumnChange,
-    Design,
-    DivergenceSummary,
-    Effect,
-    PairSummary,
-    RegionSummary,
-    Summary,
-    Verdict,
-)
-from cantortrie._report.wording import group_names
 from cantortrie._rules.outcomes import OutcomeFinder
-from cantortrie._rules.regions import FoundRule, RegionFinder
+from cantortrie._rules.regions import RegionFinder
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-
-@dataclass(frozen=True, eq=False)
-class Analysis:
-    """``regions`` are the significant ones; if the groups differ but none is, the best one."""
-
-    data: Grouped
-    verdict: Verdict
-    distance: float
-    is_rough: bool
-    regions: tuple[Region, ...]
-    find_columns: Callable[[], tuple[ColumnChange, ...]]
-
-    @cached_property
-    def answer(self) -> Answer:
-        """All this for a report, with the columns, which take further work."""
-        groups = self.data.groups.classes
-        regions = tuple(
-            RegionSummary(
-                number=number,
-                clauses=region.box.clauses(),
-                columns=tuple(str(part.name) for part in region.box.conditions if part.rule()),
-                group=groups.index(region.group),
-                pvalue=region.pvalue,
-                is_significant=region.pvalue <= self.verdict.alpha,
-                counts=tuple(region.counts.get(group, 0) for group in groups),
-                new_counts=tuple(region.new_counts.get(group, 0) for group in groups),
-                sizes=tuple(region.sizes.get(group, 0) for group in groups),
-                lift=region.lift,
-                rows=region.rows,
-                among=region.among.rule() if region.among else "",
-                effects=region.effects,
-            )
-            for number, region in enumerate(self.regions, 1)
-        )
-        columns = self.find_columns()
-        return Answer(self.data.sizes, self.verdict, self.distance, self.is_rough, regions, columns)
-
-
-def analyse(data: Grouped, options: Options) -> Analysis:
-    """Run the permutation test and the rule search, and weigh the two."""
-    alpha, workers = float(options.alpha), options.workers
-    ranked = data.ranked
-
-    def start_search() -> tuple[OutcomeFinder | RegionFinder, Iterator[FoundRule], float]:
-        finder = (
-            OutcomeFinder(data.covariates, data.table, data.trial, workers)
-            if data.has_outcome
-            else RegionFinder(data.table, ranked, data.trial, workers)
-        )
-        rules = finder.regions(options.max_conditions, options.min_rows)
-        best = list(islice(rules, 1))
-        return finder, chain(best, rules), bound_as_pvalue(best[0].log_bound if best else 0)
-
-    prepared, search = workers.both(partial(PermutationTest.of, data, options), start_search)
-    finder, rules, bound = search
-    # The regions do not wait for the verdict. If the groups are alike, the first mostly ends them.
-    test, found = workers.both(
-        partial(prepared.run, bound, alpha, workers),
-        partial(list_regions, rules, data, alpha, options.max_regions),
-    )
-    pvalue = joint_pvalue(test.pvalue, bound, test.is_exhaustive)
-    most = options.max_regions if pvalue <= alpha else 0
-    regions, distance = found if most else ((), 0.0)
-    is_rough = not regions or regions[0].pvalue > alpha
-    if options.excess in data.groups.classes:
-        sought = data.groups.classes.index(options.excess)
-        own_rules = finder.regions(options.max_conditions, options.min_rows, sought)
-        regions = list_regions(own_rules, data, alpha, most)[0]
-    least = joint_pvalue(test.least_pvalue, 1.0, test.is_exhaustive)
-    verdict = Verdict(
-        pvalue, alpha, test.gain, test.n_labellings, test.is_exhaustive, least, test.stopped_early
-    )
-    columns = partial(column_changes, data, test.column_pvalues, verdict)
-    return Analysis(data, verdict, distance, is_rough, regions, columns)
-
-
-@dataclass(frozen=True)
-class PairTest:
-    """Two groups by themselves. No labelling could give less than ``least_pvalue``, adjusted."""
-
-    analysis: Analysis
-    adjusted_pvalue: float
-    least_pvalue: float = 0.0
-
-    @property
-    def groups(self) -> tuple[Any, ...]:
-        """The two groups."""
-        return self.analysis.data.groups.classes
-
-
-def with_holm(analyses: Iterable[Analysis]) -> list[PairTest]:
-    """Correct the tests of some pairs for their number."""
-    verdicts = {analysis: analysis.verdict for analysis in analyses}
-    # A pair that shares no block has one labelling, and is no test to correct for.
-    tested = {each: own.pvalue for each, own in verdicts.items() if own.n_labellings > 1}
-    adjusted = dict(zip(tested, holm(list(tested.values())), strict=True))
-    return [
-        PairTest(each, adjusted.get(each, 1.0), _least_pvalue(each, max(len(tested), 1)))
-        for each in verdicts
-    ]
-
-
-def _least_pvalue(pair: Analysis, n_tests: int) -> float:
-    """More labellings can be sampled, but not more than there are."""
-    own, counts = pair.verdict, GroupShares(pair.data).counts
-    log_count = (gammaln(counts.sum(axis=1) + 1) - gammaln(counts + 1).sum(axis=1)).sum()
-    floor = (
-        own.least_pvalue if own.is_exhaustive else joint_pvalue(2 * math.exp(-log_count), 1, False)
-    )
-    return min(1.0, max(own.least_pvalue, n_tests * floor))
-
-
-def holm(pvalues: Sequence[float]) -> list[float]:
-    """Adjust p-values so that they bound the chance of any false alarm (Holm, 1979)."""
-    order, adjusted = np.argsort(pvalues), np.empty(len(pvalues))
-    adjusted[order] = np.maximum.accumulate(np.sort(pvalues) * np.arange(len(pvalues), 0, -1))
-    return [min(1.0, float(f"{value:.12g}")) for value in adjusted.tolist()]
-
-
-_NEAR_THE_FLOOR = 3.5  # Times the least p-value that the labellings can give.
-_LABELLINGS_NEEDED = 3  # Over the level that a test must reach.
-
-
-def against_reference(data: Grouped, options: Options) -> list[PairTest]:
-    """Test each pair that has the reference."""
-    others = [group for group in data.groups.classes if group != options.reference]
-    level = options.alpha / len(others)
-    needed = min(math.ceil(_LABELLINGS_NEEDED / level), MAX_RESAMPLES)
-
-    def test(pair: Grouped) -> Analysis:
-        found = analyse(pair, options)
-        own = found.verdict
-        # Only a p-value at the floor is taken again, so none can come out low more often.
-        is_held_back = level < own.pvalue <= _NEAR_THE_FLOOR / own.n_labellings
-        if is_held_back and not own.is_exhaustive and needed > own.n_labellings:
-            return analyse(pair, replace(options, n_resamples=needed))
-        return found
-
-    return with_holm(test(data.only((options.reference, group))) for group in others)
-
-
-def combined(data: Grouped, tests: Sequence[PairTest]) -> Analysis:
-    """Say that the groups differ if any differs from the reference, and give each one's region."""
-    surest = min(tests, key=lambda test: (test.adjusted_pvalue, test.analysis.verdict.pvalue))
-    alpha = surest.analysis.verdict.alpha
-    verdict = replace(
-        surest.analysis.verdict,
-        pvalue=surest.adjusted_pvalue,
-        least_pvalue=min(test.least_pvalue for test in tests),
-    )
-    passed = [test.analysis for test in tests if test.adjusted_pvalue <= alpha]
-    passed.sort(key=lambda analysis: -analysis.distance)
-    regions = [
-        replace(region, pvalue=min(1.0, len(tests) * region.pvalue))
-        for analysis in passed
-        for region in analysis.regions[:1]
-    ]
-    distance, is_rough = (passed[0].distance, passed[0].is_rough) if passed else (0.0, True)
-    columns = partial(_column_changes, data, tests, verdict.pvalue)
-    significant = tuple(region for region in regions if region.pvalue <= alpha)
-    return Analysis(data, verdict, distance, is_rough, significant, columns)
-
-
-def _column_changes(
-    data: Grouped, tests: Sequence[PairTest], least: float
-) -> tuple[ColumnChange, ...]:
-    """Describe each column by the group that has changed most in it, of those that surely have."""
-    names, alpha = group_names(data.groups.classes), tests[0].analysis.verdict.alpha
-    changes = []
-    for test in tests:
-        pair = first, second = tuple(map(data.groups.code_of, test.groups))
-        for each in test.analysis.answer.columns:
-            words = f"{names[first]} to {names[second]}: " * (each.change != "none") + each.change
-            pvalue = min(1.0, max(least, len(tests) * each.pvalue))
-            changes.append(ColumnChange(each.name, each.distance, pvalue, words, pair))
-    best: dict[object, ColumnChange] = {}
-    for each in sorted(changes, key=lambda each: (each.pvalue > alpha, -each.distance)):
-        best.setdefault(each.name, each)
-    return tuple(sorted(best.values(), key=lambda each: -each.distance))
-
-
-# With more, the pairs take long, and Holm's correction leaves their tests little power.
+# A report tests every pair only up to this many groups. With more, the tests take long, and Holm's
+# correction leaves them little power.
 _MOST_GROUPS_TESTED = 6
-_MOST_GROUPS_SEPARATED = 30
+# Each pair's coding divergence needs a trie of its own, and 30 groups make 435 pairs.
+_MOST_GROUPS_WITH_DIVERGENCE = 30
+
+# With many groups against a reference, the corrected level can lie below the lowest p-value that
+# the resamples can give. A pair that at most 3 permutations reached (3 / 0.9 is under 3.5) is then
+# tested again, with enough resamples that about as many may reach it and it still passes.
+# tests/benchmarks/trials.py measures the false alarms and the cost of a reference.
+_RETEST_UP_TO = 3.5
+_RESAMPLES_TIMES_LEVEL = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
-    """The rows and the options, and the tests that follow from them."""
+class Study(Analysis):
+    """The analysis of all the groups, with its design, pairs, effects and covariates.
 
-    data: Grouped
+    ``reference_pairs`` has the test of each other group against the reference, if there is a
+    reference and several other groups.
+    """
+
     options: Options
-    giveaways: tuple[Any, ...]
+    design: Design
+    reference_pairs: tuple[Pair, ...] = ()
 
-    has_positions: ClassVar[bool] = True  # Whether the regions know their rows.
+    has_all_rows: ClassVar[bool] = True  # On Dask, ``data`` is only a sample.
 
     @property
     def is_by_reference(self) -> bool:
-        """Whether several groups are each set against one."""
-        return self.options.reference is not None and len(self.data.groups.classes) > 2
+        """Whether several groups were each compared with one."""
+        return bool(self.reference_pairs)
 
     @cached_property
-    def overall(self) -> Analysis:
-        """The test of all the groups."""
-        if self.is_by_reference:
-            return combined(self.data, self.pair_tests)
-        return analyse(self.data, self.options)
+    def tested_pairs(self) -> tuple[Pair, ...]:
+        """The tests against the reference, or else of every pair, however many there are."""
+        if len(self.groups) == 2:
+            return (Pair(tuple(self.groups), self, self.verdict.pvalue),)
+        options, pairs = replace(self.options, excess=None), combinations(self.groups, 2)
+        return self.reference_pairs or _adjusted(analyse(self.data.only(p), options) for p in pairs)
 
     @cached_property
-    def pair_tests(self) -> list[PairTest]:
-        """The reference against each other group, or else each group against each later one."""
-        if self.is_by_reference:
-            return against_reference(self.data, self.options)
-        groups, options = self.data.groups.classes, replace(self.options, excess=None)
-        if len(groups) == 2:
-            return [PairTest(self.overall, self.overall.verdict.pvalue)]
-        return with_holm(analyse(self.data.only(pair), options) for pair in combinations(groups, 2))
-
-    @cached_property
-    def pairs(self) -> tuple[PairSummary, ...]:
-        """The pairs that a full report has."""
-        groups = self.data.groups.classes
-        is_separated = len(groups) <= _MOST_GROUPS_SEPARATED
-
-        def divergence(pair: tuple[Any, ...]) -> DivergenceSummary | str:
-            if not is_separated:
-                return f"there are over {_MOST_GROUPS_SEPARATED} groups"
-            return summarise_divergence(self.data.only(pair), self.options.max_level)
-
-        if self.is_by_reference or 2 < len(groups) <= _MOST_GROUPS_TESTED:
-            return tuple(
-                PairSummary(
-                    t.groups,
-                    divergence(t.groups),
-                    t.analysis.answer,
-                    t.adjusted_pvalue,
-                    t.least_pvalue,
-                )
-                for t in self.pair_tests
-            )
-        untested = combinations(groups if is_separated else (), 2)
-        return tuple(PairSummary(pair, divergence(pair)) for pair in untested)
+    def pairs(self) -> tuple[Pair, ...]:
+        """The pairs that a full report lists, each with its coding divergence."""
+        if self.is_by_reference or 2 < len(self.groups) <= _MOST_GROUPS_TESTED:
+            pairs: Iterable[Pair] = self.tested_pairs
+        else:
+            is_listed = len(self.groups) <= _MOST_GROUPS_WITH_DIVERGENCE
+            pairs = map(Pair, combinations(self.groups if is_listed else (), 2))
+        return tuple(replace(pair, divergence=self._divergence(pair.groups)) for pair in pairs)
 
     @cached_property
     def effects(self) -> tuple[Effect, ...]:
@@ -296,59 +103,35 @@ class Study:
         return tuple(all_effects(data, reference, self.options.alpha) if data.has_outcome else ())
 
     @cached_property
-    def imbalance(self) -> Answer | None:
-        """The same groups compared in their covariates."""
+    def imbalance(self) -> Analysis | None:
+        """The same groups compared in their covariates, if there are any."""
         if not (covariates := self.data.covariates):
             return None
         data = replace(self.data, table=covariates, covariates=None, has_outcome=False)
-        return Study(data, replace(self.options, excess=None, max_regions=1), ()).overall.answer
+        return _test_groups(data, replace(self.options, excess=None, max_regions=1))[0]
 
-    def _untested(self) -> tuple[Any, ...]:
-        """Name the groups for which the design could show no difference."""
-        if self.is_by_reference:
-            alpha, tests = self.options.alpha, self.pair_tests
-            return tuple(
-                t.groups[1] for t in tests if min(t.least_pvalue, t.adjusted_pvalue) > alpha
-            )
-        return tuple(compress(self.data.groups.classes, ~GroupShares(self.data).is_comparable))
+    def _divergence(self, pair: tuple[Any, ...]) -> DivergenceSummary | str:
+        if len(self.groups) > _MOST_GROUPS_WITH_DIVERGENCE:
+            return f"there are over {_MOST_GROUPS_WITH_DIVERGENCE} groups"
+        return summarise_divergence(self.data.only(pair), self.options.max_level)
 
-    def summary(self, *, with_pairs: bool = True) -> Summary:
-        """Collect what a report says."""
-        data = self.data
-        filled = [column for column in data.whole.columns if not column.is_blank]
-        design = Design(
-            by=data.role_names.get("by"),
-            within=data.role_names.get("within"),
-            unit=data.role_names.get("unit"),
-            n_units=None if data.units is None else int(data.units.max()) + 1,
-            outcomes=data.table.schema.names if data.has_outcome else (),
-            reference=self.options.reference,
-            n_blocks=len(data.blocks.classes),
-            seed=self.options.seed,
-            sought=self.options.excess,
-            columns=tuple(column.name for column in filled),
-            categorical_columns=tuple(column.name for column in filled if is_categorical(column)),
-            n_omitted=data.n_omitted,
-            rows_with_gaps=len(data.table)
-            - int(Table(tuple(filled) or data.table.columns).complete_rows().sum()),
-            giveaways=self.giveaways,
-            untested=self._untested(),
-        )
-        pairs = self.pairs if with_pairs or self.is_by_reference else ()
-        return Summary(
-            **vars(self.overall.answer),
-            design=design,
-            pairs=pairs,
-            effects=self.effects,
-            imbalance=self.imbalance,
-        )
+    # FORWARD: from here to the end of the class.
+    overall = answer = property(lambda self: self)
+
+    def summary(self, *, with_pairs: bool = True) -> "Study":
+        """Return the study, or a copy without pairs."""
+        if with_pairs or self.is_by_reference:
+            return self
+        _ = self.columns, self.effects, self.imbalance
+        vars(brief := copy(self))["pairs"] = ()
+        return brief
 
     def plot(self, columns: Any = None, ax: "Axes | None" = None) -> "Axes":
         """Draw the overview, or the rows in some columns."""
         from cantortrie._compare.plot import plot_comparison
 
-        boxes = [region.box for region in self.overall.regions]
-        return plot_comparison(self.summary(with_pairs=False), self.data, boxes, columns, ax)
+        boxes = [region.box for region in self.regions]
+        return plot_comparison(self, self.data, boxes, columns, ax)
 
     def plot_image(self, image_format: str) -> bytes:
         """Render the overview."""
@@ -358,7 +141,7 @@ class Study:
 
     def trie_image(self, image_format: str) -> bytes:
         """Render the trie of all the groups."""
-        return render.to_image(trie_graph(self.data, self.options.max_level), image_format)
+        return render.to_image(trie_graph(self), image_format)
 
     def page(self, origin: Origin | None = None) -> str:
         """Write the report as one page. A picture that cannot be drawn gives way to the reason."""
@@ -368,4 +151,188 @@ class Study:
                 pictures.append(draw("svg"))
             except (ImportError, NoTrieError, render.NoRendererError) as reason:
                 pictures.append(f"There is no picture: {reason}")
-        return html.to_page(self.summary(), origin, *pictures)
+        return html.to_page(self, origin, *pictures)
+
+
+def run_study(data: Grouped, options: Options) -> Study:
+    """Compare the groups. Nothing is warned of; the study's design lists what deserves it."""
+    data = replace(data, workers=options.workers)
+    if options.reference is not None and len(data.groups.classes) == 2:
+        # Changes read from the first group to the second, so the reference goes first.
+        data = data.only(sorted(data.groups.classes, key=lambda group: group != options.reference))
+    analysis, pairs = _test_groups(data, options)
+    verdict = analysis.verdict
+    if "unit" in data.role_names and data.ranked and verdict.is_exhaustive and verdict.is_powerless:
+        raise ValueError(
+            f"there are too few units to reach alpha = {options.alpha:g}: however they are "
+            f"assigned to the groups, p is at least {verdict.least_pvalue:.3g}. More rows of each "
+            "unit do not help"
+        )
+    design = describe_design(data, options, pairs)
+    return Study(**vars(analysis), options=options, design=design, reference_pairs=pairs)
+
+
+def describe_design(data: Grouped, options: Options, pairs: Sequence[Pair] = ()) -> Design:
+    """Say what was compared, given the tests against the reference if there are any."""
+    filled = [column for column in data.whole.columns if not column.is_blank]
+    is_complete = Table(tuple(filled) or data.table.columns).complete_rows()
+    untested: Iterable[Any] = (
+        (p.groups[1] for p in pairs if min(p.least_pvalue, p.adjusted_pvalue) > options.alpha)
+        if pairs
+        else compress(data.groups.classes, ~GroupShares(data).is_comparable)
+    )
+    return Design(
+        by=data.role_names.get("by"),
+        within=data.role_names.get("within"),
+        unit=data.role_names.get("unit"),
+        n_units=None if data.units is None else int(data.units.max()) + 1,
+        outcomes=data.table.schema.names if data.has_outcome else (),
+        reference=options.reference,
+        n_blocks=len(data.blocks.classes),
+        seed=options.seed,
+        sought=options.excess,
+        columns=tuple(column.name for column in filled),
+        categorical_columns=tuple(column.name for column in filled if is_categorical(column)),
+        n_omitted=data.n_omitted,
+        rows_with_gaps=int(np.count_nonzero(~is_complete)),
+        giveaways=giveaways(data),
+        untested=tuple(untested),
+    )
+
+
+def _test_groups(data: Grouped, options: Options) -> tuple[Analysis, tuple[Pair, ...]]:
+    """Test all the groups together, or each against the reference. Return those pairs too."""
+    if options.reference is None or len(data.groups.classes) == 2:
+        return analyse(data, options), ()
+    pairs = _adjusted(_against_reference(data, options))
+    return _combined(data, pairs), pairs
+
+
+def analyse(data: Grouped, options: Options, finder: RegionFinder | None = None) -> Analysis:
+    """Run the rule search and the permutation test. ``finder`` may have been built already."""
+    alpha, workers = float(options.alpha), options.workers
+    finder = finder or RegionFinder(data.table, data.ranked, data.trial, workers)
+    outcomes = data.has_outcome and OutcomeFinder(data.covariates, data.table, data.trial, workers)
+    search = partial((outcomes or finder).regions, options.max_conditions, options.min_rows)
+    # The test needs only the best rule. The search goes on only if the groups differ.
+    rules = search()
+    best = list(islice(rules, 1))
+    bound = bound_as_pvalue(best[0].log_bound if best else 0)
+    # These are taken now, so that the result need not keep the finder and its histograms.
+    column_bounds = finder.column_bounds()
+    test, column_pvalues = PermutationTest.of(data, options).run(bound, alpha, workers)
+
+    def find_regions(sought: int | None) -> tuple[tuple[Region, ...], float]:
+        found = chain(best, rules) if sought is None else search(sought)
+        return list_regions(islice(found, options.max_regions), data, alpha)
+
+    describe_columns = partial(column_changes, data, column_pvalues, column_bounds)
+    return conclude(data, data.sizes, options.excess, test, bound, find_regions, describe_columns)
+
+
+def conclude(
+    data: Grouped,
+    sizes: dict[Any, int],
+    excess: Any,
+    test: Verdict,
+    bound: float,
+    find_regions: Callable[[int | None], tuple[tuple[Region, ...], float]],
+    describe_columns: Callable[[Verdict], tuple[ColumnChange, ...]],
+) -> Analysis:
+    """Combine a permutation test with the best rule's p-value, ``bound``, and list the regions.
+
+    ``find_regions`` returns the regions of one group, or of any, and the distance that they show.
+    It reads rows in memory, and counts on Dask.
+    """
+    pvalue = joint_pvalue(test.pvalue, bound, test.is_exhaustive)
+    least = joint_pvalue(test.least_pvalue, 1.0, test.is_exhaustive)
+    verdict = replace(test, pvalue=pvalue, least_pvalue=least)
+    regions, distance = find_regions(None) if verdict.differ else ((), 0.0)
+    is_rough = not (regions and regions[0].is_significant)
+    if verdict.differ and excess in sizes:  # This changes the list, but not the distance.
+        regions = find_regions(list(sizes).index(excess))[0]
+    columns = partial(describe_columns, verdict)
+    return Analysis(data, sizes, verdict, distance, is_rough, regions, columns)
+
+
+def _against_reference(data: Grouped, options: Options) -> Iterator[Analysis]:
+    """Compare each other group with the reference."""
+    others = [group for group in data.groups.classes if group != options.reference]
+    level = options.alpha / len(others)
+    needed = min(math.ceil(_RESAMPLES_TIMES_LEVEL / level), MAX_RESAMPLES)
+    for group in others:
+        analysis = analyse(data.only((options.reference, group)), options)
+        test = analysis.verdict
+        # Only a p-value near the lowest possible is retested, so none comes out low more often.
+        lacks_resamples = level < test.pvalue <= _RETEST_UP_TO / test.n_labellings
+        if lacks_resamples and not test.is_exhaustive and needed > test.n_labellings:
+            analysis = analyse(analysis.data, replace(options, n_resamples=needed))
+        yield analysis
+
+
+def _combined(data: Grouped, pairs: Sequence[Pair]) -> Analysis:
+    """Conclude that the groups differ if any differs from the reference.
+
+    Each group that differs contributes its best region, the farthest group first.
+    """
+    tests = [(pair.adjusted_pvalue, pair.answer) for pair in pairs if pair.answer]
+    pvalue, strongest = min(tests, key=lambda test: (test[0], test[1].verdict.pvalue))
+    least = min(pair.least_pvalue for pair in pairs)
+    verdict = replace(strongest.verdict, pvalue=pvalue, least_pvalue=least)
+    differing = [analysis for adjusted, analysis in tests if adjusted <= verdict.alpha]
+    differing.sort(key=lambda analysis: -analysis.distance)
+    regions: list[Region] = []
+    for analysis in differing:
+        for best in analysis.regions[:1]:
+            if (adjusted := len(pairs) * best.pvalue) <= verdict.alpha:  # Bonferroni's correction.
+                best = replace(best, number=len(regions) + 1, pvalue=adjusted)
+                regions.append(_among_all_groups(best, list(analysis.groups), data))
+    distance, is_rough = (
+        (differing[0].distance, differing[0].is_rough) if differing else (0.0, True)
+    )
+    columns = partial(columns_by_reference, data, [test[1] for test in tests], verdict)
+    return Analysis(data, data.sizes, verdict, distance, is_rough, tuple(regions), columns)
+
+
+def _among_all_groups(region: Region, names: list[Any], data: Grouped) -> Region:
+    """Renumber the two groups of a pair's region by their positions among all the groups."""
+    pair = tuple(map(data.groups.code_of, names))
+    counts, new_counts, sizes = (
+        tuple(of_pair[names.index(name)] if name in names else 0 for name in data.groups.classes)
+        for of_pair in (region.counts, region.new_counts, region.sizes)
+    )
+    group = pair[region.group]
+    return replace(
+        region, group=group, counts=counts, new_counts=new_counts, sizes=sizes, pair=pair
+    )
+
+
+def _adjusted(tests: Iterable[Analysis]) -> tuple[Pair, ...]:
+    """Adjust the tests of some pairs for their number."""
+    analyses = list(tests)
+    # Two groups that share no block have one permutation, which is no test to adjust for.
+    pvalues = {each: each.verdict.pvalue for each in analyses if each.verdict.n_labellings > 1}
+    adjusted = dict(zip(pvalues, holm(list(pvalues.values())), strict=True))
+    return tuple(
+        Pair(tuple(each.groups), each, adjusted.get(each, 1.0), _least_pvalue(each, len(pvalues)))
+        for each in analyses
+    )
+
+
+def _least_pvalue(pair: Analysis, n_tests: int) -> float:
+    """Return the lowest adjusted p-value that a pair could reach, with any number of resamples."""
+    least = limit = pair.verdict.least_pvalue
+    if not pair.verdict.is_exhaustive:
+        counts = GroupShares(pair.data).counts
+        log_permutations = (gammaln(counts.sum(axis=1) + 1) - gammaln(counts + 1).sum(axis=1)).sum()
+        # The test is two-sided, so the most extreme permutation may tie with its mirror image.
+        limit = joint_pvalue(2 * math.exp(-log_permutations), 1, False)
+    return min(1.0, max(least, n_tests * limit))
+
+
+def holm(pvalues: Sequence[float]) -> list[float]:
+    """Adjust p-values so that they bound the chance of any false alarm (Holm, 1979)."""
+    order, adjusted = np.argsort(pvalues), np.empty(len(pvalues))
+    adjusted[order] = np.maximum.accumulate(np.sort(pvalues) * np.arange(len(pvalues), 0, -1))
+    # Without the rounding, a product that is exactly alpha could come out just above it.
+    return [min(1.0, float(f"{value:.12g}")) for value in adjusted.tolist()]

@@ -1,33 +1,39 @@
-"""The comparison of groups of rows that no one process holds."""
+"""`compare` for a table that no one process holds.
+
+A sample is permuted in memory, and gives the first rules. Passes over the partitions then count
+all the rows in those rules, and the same result as in memory is built from the counts.
+"""
 
 import math
-import warnings
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
-from numbers import Integral
 from typing import Any
 
 import dask
 import dask.dataframe as dd
 import numpy as np
-from numpy.typing import NDArray
 
-from cantortrie._compare.api import Comparison
-from cantortrie._compare.columns import as_reported, column_distance, describe_change
-from cantortrie._compare.design import Grouped, Options, giveaways, is_categorical
-from cantortrie._compare.divergence import NoTrieError
-from cantortrie._compare.regions import Region, bound_as_pvalue, farthest_pair, joint_pvalue
-from cantortrie._compare.study import Analysis, PairTest, Study, analyse
-from cantortrie._core.checks import check_integer, generator, listed
+from cantortrie._compare.api import Comparison, as_comparison, seed_of
+from cantortrie._compare.columns import HistogramShares, as_reported, describe_column
+from cantortrie._compare.design import Grouped, Options, is_categorical
+from cantortrie._compare.regions import farthest_pair, region_of_counts
+from cantortrie._compare.result import (
+    Analysis,
+    ColumnChange,
+    Pair,
+    Region,
+    Verdict,
+    bound_as_pvalue,
+    joint_pvalue,
+)
+from cantortrie._compare.study import Study, analyse, conclude, describe_design
+from cantortrie._core.checks import check_integer, listed
 from cantortrie._core.jobs import Workers
 from cantortrie._data.labels import is_one_label
 from cantortrie._data.table import Column, Table, concatenate
 from cantortrie._data.text import warn_of_suspect_text
-from cantortrie._report.account import giveaway
-from cantortrie._report.summary import ColumnChange, PairSummary, Summary, Verdict
-from cantortrie._rules.clauses import Floats
 from cantortrie._rules.regions import RegionFinder
 from cantortrie.distributed._blocks import Blocks, Counts, GroupedBlocks, Part, fold, shared
 from cantortrie.distributed._counts import (
@@ -37,150 +43,9 @@ from cantortrie.distributed._counts import (
     extremes,
     join_extremes,
 )
-from cantortrie.distributed._search import Findings, Found, best_clauses, find_rules
+from cantortrie.distributed._search import Findings, best_clauses, find_rules
 
-
-@dataclass(frozen=True, eq=False)
-class CountedStudy(Study):
-    """A study whose ``data`` is only a sample. ``tested`` is the analysis of that."""
-
-    tested: Analysis
-    bins: TableBins
-    findings: Findings
-    n_omitted: int
-
-    has_positions = False
-
-    @property
-    def sizes(self) -> Counts:
-        """The rows of each group, in all the partitions."""
-        return np.asarray(self.findings.whole.levels[0])
-
-    @property
-    def is_sampled(self) -> bool:
-        """Whether the sample lacks any rows."""
-        return bool(len(self.data.table) < self.sizes.sum())
-
-    @cached_property
-    def overall(self) -> Analysis:
-        """The sample's test and the best rule of all the rows, which share the level."""
-        own, classes = self.tested.verdict, self.data.groups.classes
-        found = self.findings.rules[None]
-        bound = bound_as_pvalue(found[0].scored.log_bound if found else 0)
-        verdict = replace(
-            own,
-            pvalue=self._joint(own.pvalue, bound),
-            least_pvalue=self._joint(own.least_pvalue, 1.0),
-            is_exhaustive=own.is_exhaustive and not self.is_sampled,
-        )
-        found = found if verdict.differ else []
-        cells = [each.new_counts for each in found]
-        shares = np.array([*cells, self.sizes - sum(cells)]).T / self.sizes[:, None]
-        is_rough = not found or bound > own.alpha
-        if verdict.differ and self.options.excess in classes:
-            found = self.findings.rules[classes.index(self.options.excess)]
-        regions, distance = tuple(map(self._region, found)), farthest_pair(shares, self.sizes)[0]
-        changes = partial(self._changes, verdict)
-        return Analysis(self.data, verdict, distance, is_rough, regions, changes)
-
-    @cached_property
-    def pair_tests(self) -> list[PairTest]:
-        """The one pair, if there are two groups."""
-        if len(self.sizes) > 2:
-            raise ValueError(
-                "pairs are not tested on Dask, since each would take its own passes over the "
-                "rows. Select the rows of two groups, and compare those"
-            )
-        return [PairTest(self.overall, self.overall.verdict.pvalue)]
-
-    @cached_property
-    def pairs(self) -> tuple[PairSummary, ...]:
-        """The one pair, if there are two groups, with the reason why it has no divergence."""
-        reason = "on Dask that is the work of cantortrie.distributed.coding_divergence"
-        return (PairSummary(self.data.groups.classes, reason),) if len(self.sizes) == 2 else ()
-
-    def summary(self, *, with_pairs: bool = True) -> Summary:
-        """Collect what a report says, with the counts of all the rows in place of the sample's."""
-        own = super().summary(with_pairs=with_pairs)
-        filled = [each.knots for each in self.bins.columns if each.n_bins > 1]
-        design = replace(
-            own.design,
-            columns=tuple(column.name for column in filled),
-            categorical_columns=tuple(c.name for c in filled if is_categorical(c)),
-            n_omitted=self.n_omitted,
-            rows_with_gaps=int(self.findings.whole.n_gappy),
-            n_sampled=len(self.data.table) if self.is_sampled else None,
-        )
-        regions = tuple(replace(region, rows=None) for region in own.regions)
-        return replace(own, groups=self._by_group(self.sizes), regions=regions, design=design)
-
-    def trie_image(self, image_format: str) -> bytes:
-        """Refuse, since a sample's trie would not separate all the rows."""
-        raise NoTrieError("a trie needs all the rows in memory")
-
-    def _joint(self, sampled: float, bound: float) -> float:
-        """Share the level. Below what its labellings can give, the sample has nothing to add."""
-        own = self.tested.verdict
-        is_exhaustive = own.is_exhaustive and not self.is_sampled
-        return joint_pvalue(max(sampled, own.least_pvalue), bound, is_exhaustive)
-
-    def _by_group(self, values: NDArray[Any]) -> dict[Any, Any]:
-        return dict(zip(self.data.groups.classes, values.tolist(), strict=True))
-
-    def _region(self, found: Found) -> Region:
-        (_, log_bound, rule), sizes = found.scored, self.sizes
-        shares = found.counts / sizes
-        return Region(
-            box=self.bins.box(rule.clauses),
-            group=self.data.groups.classes[rule.group],
-            pvalue=bound_as_pvalue(log_bound),
-            counts=self._by_group(found.counts),
-            new_counts=self._by_group(found.new_counts),
-            shares=self._by_group(shares),
-            lift=float(shares[rule.group] * sizes.sum() / found.counts.sum()),
-            rows=np.empty(0, dtype=np.intp),
-            sizes=self._by_group(sizes),
-            among=None,
-            effects=(),
-        )
-
-    def _changes(self, verdict: Verdict) -> tuple[ColumnChange, ...]:
-        """Describe each column by its histograms, with the knots in place of the rows."""
-        scorer, histogram = self.findings.scorer, self.findings.whole.rest
-        groups, bounds = self.data.groups.classes, np.zeros(len(self.bins.columns))
-        for each in best_clauses(scorer, histogram, range(len(groups))):
-            at = each.rule.clauses[0].column
-            # Rules of one clause have half of all the weight, so theirs can be doubled.
-            bounds[at] = min(bounds[at], each.log_bound - np.log(2))
-        sampled = {each.name: each.pvalue for each in self.tested.answer.columns}
-        changes = []
-        for at, counts in enumerate(np.split(histogram, scorer.first_bin[1:-1], axis=1)):
-            knots = self.bins.columns[at].knots
-            if at not in scorer.columns:
-                continue
-            ranked = replace(self.bins.ranked(at), sizes=counts.sum(axis=0))
-            counts = counts[:, : len(knots.values)].astype(float)
-            distance, first, second = column_distance(ranked, _Shares(counts, self.sizes))
-            change = describe_change(knots, ranked, (counts[first], counts[second]))
-            bound = bound_as_pvalue(bounds[at])
-            pvalue = self._joint(sampled[knots.name], bound)
-            changes.append(ColumnChange(knots.name, distance, pvalue, change, (first, second)))
-        names = [column.knots.name for column in self.bins.columns]
-        return as_reported(changes, names, groups, verdict)
-
-
-@dataclass(eq=False)
-class _Shares:
-    """The groups' shares of some cells, from their counts at each knot."""
-
-    counts: Floats
-    sizes: Counts
-
-    def of(self, cells: NDArray[Any], n_cells: int) -> Floats:
-        held = np.array([np.bincount(cells, own, n_cells) for own in self.counts])
-        return np.asarray(held / self.sizes[:, None] - held.sum(axis=0) / self.sizes.sum())
-
-
+# A smaller sample would give the columns too few cuts, and the permutation test little power.
 _FEWEST_SAMPLED = 1000
 _IN_MEMORY = "Use cantortrie.compare, on the columns or the rows that fit in memory"
 _REFUSED = {
@@ -252,8 +117,7 @@ def compare(
     """
     _check_arguments(by, refused)
     sample_size = check_integer(sample_size, "sample_size", _FEWEST_SAMPLED)
-    random = generator(random_state)
-    seed = int(random_state if isinstance(random_state, Integral) else random.integers(2**31))
+    seed = seed_of(random_state)
     options = Options(
         None, None, max_conditions, min_rows, max_regions, n_resamples, alpha, None, seed,
         Workers(None),
@@ -263,28 +127,47 @@ def compare(
     sample, bins = _sample_and_bins(data, sample_size, np.random.default_rng([seed, 1]))
     excess = sample.group_named(excess, "excess")
     warn_of_suspect_text(sample.table, origin=blocks.origin_of_text)
-    for name in (suspects := giveaways(sample)):
-        warnings.warn(giveaway(name, is_command=False), UserWarning, stacklevel=2)
 
-    tested = analyse(sample, replace(options, max_regions=1))
+    finder = RegionFinder(sample.table, sample.ranked, sample.trial)
+    tested = analyse(sample, replace(options, max_regions=1), finder)
     sought = [None] if excess is None else [None, data.classes.index(excess)]
-    seeds = {group: list(_seeds(sample, bins, group, options)) for group in sought}
-    findings = find_rules(data, bins, seeds, options)
-    n_omitted = data.blocks.n_rows - int(data.sizes.sum())
+    first_rules = {group: list(_sample_rules(finder, bins, group, options)) for group in sought}
+    findings = find_rules(data, bins, first_rules, options)
     options = replace(options, excess=excess)
-    study = CountedStudy(sample, options, suspects, tested, bins, findings, n_omitted)
-    verdict = study.overall.verdict
-    return Comparison(
-        statistic=verdict.gain,
-        pvalue=verdict.pvalue,
-        groups=dict(zip(data.classes, data.sizes.tolist(), strict=True)),
-        n_omitted=n_omitted,
-        n_labellings=verdict.n_labellings,
-        is_exhaustive=verdict.is_exhaustive,
-        alpha=verdict.alpha,
-        distance=study.overall.distance,
-        _study=study,
+
+    filled = [column.knots for column in bins.columns if column.n_bins > 1]
+    design = replace(
+        describe_design(sample, options),
+        columns=tuple(column.name for column in filled),
+        categorical_columns=tuple(column.name for column in filled if is_categorical(column)),
+        n_omitted=data.blocks.n_rows - int(data.sizes.sum()),
+        rows_with_gaps=int(findings.whole.n_gappy),
+        n_sampled=len(sample.table) if len(sample.table) < data.sizes.sum() else None,
     )
+    analysis = _analyse_counts(tested, bins, findings, data.sizes, excess)
+    return as_comparison(DaskStudy(**vars(analysis), options=options, design=design))
+
+
+class DaskStudy(Study):
+    """A study whose ``data`` is only a sample, so that it has no tries and tests no pairs."""
+
+    has_all_rows = False
+
+    @cached_property
+    def tested_pairs(self) -> tuple[Pair, ...]:
+        """The one pair, if there are two groups."""
+        if len(self.groups) > 2:
+            raise ValueError(
+                "pairs are not tested on Dask, since each would take its own passes over the "
+                "rows. Select the rows of two groups, and compare those"
+            )
+        return super().tested_pairs
+
+    @cached_property
+    def pairs(self) -> tuple[Pair, ...]:
+        """The one pair, if there are two groups, with the reason why it has no divergence."""
+        reason = "on Dask that is the work of cantortrie.distributed.coding_divergence"
+        return (Pair(tuple(self.groups), divergence=reason),) if len(self.groups) == 2 else ()
 
 
 def _check_arguments(by: Any, refused: dict[str, Any]) -> None:
@@ -337,12 +220,65 @@ def _join_ends(first: list[Column], second: list[Column]) -> list[Column]:
     return list(map(join_extremes, first, second))
 
 
-def _seeds(sample: Grouped, bins: TableBins, group: int | None, options: Options) -> Iterator[Rule]:
+def _sample_rules(
+    finder: RegionFinder, bins: TableBins, group: int | None, options: Options
+) -> Iterator[Rule]:
     """Yield the sample's rules, up to the first that is not significant there."""
-    finder = RegionFinder(sample.table, sample.ranked, sample.trial)
     for found in islice(finder.regions(options.max_conditions, 1, group), options.max_regions):
         clauses = bins.clauses(found.box)
         if 0 < len(clauses) <= options.max_conditions:
             yield Rule(found.group, clauses)
         if found.log_bound > math.log(options.alpha):
             return
+
+
+def _analyse_counts(
+    sampled: Analysis, bins: TableBins, findings: Findings, sizes: Counts, excess: Any
+) -> Analysis:
+    """Combine the sample's test with the rules that were counted on all the rows."""
+    test, best = sampled.verdict, findings.rules[None]
+    # Below the lowest p-value of its permutations, the sample only repeats what the rules show.
+    test = replace(
+        test,
+        pvalue=max(test.pvalue, test.least_pvalue),
+        is_exhaustive=test.is_exhaustive and bool(len(sampled.data.table) == sizes.sum()),
+    )
+
+    def find_regions(sought: int | None) -> tuple[tuple[Region, ...], float]:
+        regions, cells = [], [found.new_counts for found in findings.rules[sought]]
+        for at, ((_, log_bound, rule), inside, new) in enumerate(findings.rules[sought], 1):
+            box, counts = bins.box(rule.clauses), [inside, new, sizes]
+            regions.append(region_of_counts(at, box, rule.group, log_bound, test.alpha, counts))
+        shares = np.array([*cells, sizes - sum(cells)]).T / sizes[:, None]
+        return tuple(regions), farthest_pair(shares, sizes)[0]
+
+    groups = dict(zip(sampled.groups, sizes.tolist(), strict=True))
+    bound = bound_as_pvalue(best[0].scored.log_bound if best else 0)
+    describe_columns = partial(_column_changes, sampled, bins, findings, sizes)
+    return conclude(sampled.data, groups, excess, test, bound, find_regions, describe_columns)
+
+
+def _column_changes(
+    sampled: Analysis, bins: TableBins, findings: Findings, sizes: Counts, verdict: Verdict
+) -> tuple[ColumnChange, ...]:
+    """Describe each column from its histograms, in which one value stands for each bin's rows."""
+    scorer, histograms = findings.scorer, findings.whole.rest
+    log_bounds = np.zeros(len(bins.columns))
+    for each in best_clauses(scorer, histograms, range(len(sizes))):
+        at = each.rule.clauses[0].column
+        # Rules of one clause have half of all the prior weight, so here theirs can be doubled.
+        log_bounds[at] = min(log_bounds[at], each.log_bound - np.log(2))
+    pvalues = {
+        each.name: max(each.pvalue, sampled.verdict.least_pvalue) for each in sampled.columns
+    }
+    varying = []
+    for at in scorer.columns:
+        column = bins.columns[at].knots
+        counts = histograms[:, scorer.first_bin[at] : scorer.first_bin[at + 1]]
+        ranked = replace(bins.ranked(at), sizes=counts.sum(axis=0))
+        shares = HistogramShares(counts[:, : len(column.values)].astype(float), sizes)
+        bound = bound_as_pvalue(log_bounds[at])
+        pvalue = joint_pvalue(pvalues[column.name], bound, verdict.is_exhaustive)
+        varying.append(describe_column(column, ranked, shares, shares.weights, pvalue))
+    names = [column.knots.name for column in bins.columns]
+    return as_reported(varying, names, list(sampled.groups), verdict)

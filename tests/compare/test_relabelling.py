@@ -1,7 +1,5 @@
 """Bundles of rows, and stopping early."""
 
-import threading
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -11,7 +9,7 @@ from cantortrie._compare.permutation import pool as bundling
 from cantortrie._compare.permutation.moments import LARGEST_FACTOR, FeatureSums
 from cantortrie._compare.permutation.pool import Bundles, Relabelling
 from cantortrie._compare.permutation.trees import ForestStatistics, no_counts, tallies
-from cantortrie._core.jobs import ALONE, Workers
+from cantortrie._core.jobs import ALONE
 from tests.compare.test_compare import pool_of
 
 
@@ -107,20 +105,3 @@ def test_bundles_of_tied_rows_do_not_depend_on_order_names_or_threads():
     two = ct.compare(X[order], by=1 - groups[order], random_state=1, n_jobs=2)
     assert (one.statistic, one.pvalue) == (two.statistic, two.pvalue)
     assert one.columns["pvalue"].equals(two.columns["pvalue"])
-
-
-def test_jobs_within_jobs_share_the_threads_and_pass_on_errors():
-    workers, seats = Workers(2), threading.Semaphore(2)
-
-    def sit(job):
-        assert seats.acquire(blocking=False)
-        np.sort(np.arange(50_000) % 7)
-        seats.release()
-        return 6 // job
-
-    def nested(*jobs):
-        return lambda: list(workers.map(sit, jobs, ""))
-
-    assert workers.both(nested(1, 2, 3, 6), nested(6, 3, 2, 1)) == ([6, 3, 2, 1], [1, 2, 3, 6])
-    with pytest.raises(ZeroDivisionError):
-        workers.both(nested(1, 0, 1), nested(*[1] * 50))

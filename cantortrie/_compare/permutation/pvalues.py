@@ -17,7 +17,7 @@ from cantortrie._compare.permutation.trees import (
     no_counts,
     tallies,
 )
-from cantortrie._compare.regions import joint_pvalue
+from cantortrie._compare.result import Verdict, joint_pvalue
 from cantortrie._core.jobs import Workers, spans
 from cantortrie._core.vectors import WIDTH
 from cantortrie._data.labels import Labels
@@ -102,22 +102,6 @@ _UNTIED = 4  # If so many of the most extreme labellings differ, ties put no flo
 
 
 @dataclass(frozen=True, eq=False)
-class PermutationResult:
-    """The test's p-value, and each column's, adjusted by Westfall and Young's max-T.
-
-    ``least_pvalue`` is that of the most extreme labelling.
-    """
-
-    gain: float
-    pvalue: float
-    least_pvalue: float
-    column_pvalues: Floats
-    n_labellings: int
-    is_exhaustive: bool
-    stopped_early: bool
-
-
-@dataclass(frozen=True, eq=False)
 class PermutationTest:
     """Relabels the subjects under the same trees, which is exact since those never saw a label."""
 
@@ -152,7 +136,7 @@ class PermutationTest:
             len(data.table.columns),
         )
 
-    def run(self, bound: float, alpha: float, workers: Workers) -> PermutationResult:
+    def run(self, bound: float, alpha: float, workers: Workers) -> tuple[Verdict, Floats]:
         """Relabel as far as the verdict needs, given the best rule's p-value.
 
         The test stops at the first look whose p-value passes a threshold (after Besag and
@@ -180,15 +164,11 @@ class PermutationTest:
             if is_settled and tops == [*range(1, _UNTIED + 1)]:
                 break
 
-        return PermutationResult(
-            gain=float(own[0, 0]),
-            pvalue=pvalue,
-            least_pvalue=(tops[0] if needs_trees else 1) / most,
-            column_pvalues=self._column_pvalues(values[:, -count:], [*map(len, observed)]),
-            n_labellings=count,
-            is_exhaustive=is_exhaustive,
-            stopped_early=count < most,
+        least = (tops[0] if needs_trees else 1) / most
+        verdict = Verdict(
+            pvalue, alpha, float(own[0, 0]), count, is_exhaustive, least, count < most
         )
+        return verdict, self._column_pvalues(values[:, -count:], [*map(len, observed)])
 
     def _n_as_extreme(self, values: Floats, count: int) -> list[int]:
         """Count the labellings that reach the observed one, and each of the most extreme few."""
