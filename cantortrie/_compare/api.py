@@ -39,17 +39,17 @@ class Comparison:
     groups : dict
         The number of rows that each group has in the comparison.
     n_omitted : int
-        The rows that were dropped for their gaps.
+        The rows that were dropped for their missing values.
     n_labellings : int
-        The labellings that the test took, the observed one included.
+        The number of permutations that the test evaluated, the observed one included.
     is_exhaustive : bool
-        Whether those are all that there are.
+        Whether those are all the distinct permutations.
     alpha : float
         The level at which the test and the regions count as significant.
     distance : float
         The total variation distance that the regions show, from 0 to 1: the share of one group
-        that would have to move to match the other. Of several groups, it is the farthest two's.
-        It is 0 if no difference was found.
+        that would have to move to match the other. Of several groups, it is that of the farthest
+        two. It is 0 if no difference was found.
 
     Examples
     --------
@@ -71,7 +71,7 @@ class Comparison:
 
     @property
     def coding_divergence(self) -> float | None:
-        """None unless there are two groups, and only numbers, dates or durations without gaps.
+        """None unless there are two groups, and only numbers, dates or durations, none missing.
 
         For any other table, `to_dict` has the divergence of the numeric columns.
         """
@@ -94,13 +94,6 @@ class Comparison:
         ``effect_inside`` and ``effect_outside`` are the differences in the outcome among its rows
         and among the others. With a reference and several other groups, each one that differs has
         its best region here, with the counts of those two groups.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> best = ct.compare(range(100), range(60, 160), random_state=0).regions.iloc[0]
-        >>> best["rule"], best["shares"], float(best["lift"])
-        ('x0 > 99', {0: 0.0, 1: 0.6}, 2.0)
         """
         import pandas as pd
 
@@ -127,17 +120,8 @@ class Comparison:
         """Each ``group``'s ``difference`` from the ``reference`` in the mean or rate of an outcome.
 
         ``low`` and ``high`` are its interval at ``1 - alpha``. Neither that nor ``pvalue`` allows
-        for the number of effects. Blocks are taken out, and each unit counts once. ``outcome`` and
+        for the number of effects. Blocks are adjusted for, and each unit counts once. ``outcome`` and
         ``measure`` say what ``mean`` and ``reference_mean`` are of. Without an outcome it is empty.
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> import cantortrie as ct
-        >>> trial = pd.DataFrame({"arm": [*"aaaabbbb"], "days": [5, 6, 7, 8, 2, 3, 4, 5]})
-        >>> ct.compare(trial, by="arm", outcome="days").effects.iloc[:, :5].round(2)
-          group  difference   low  high  pvalue
-        0     b        -3.0 -5.23 -0.77    0.02
         """
         import pandas as pd
 
@@ -145,17 +129,9 @@ class Comparison:
 
     @cached_property
     def imbalance(self) -> "pd.DataFrame":
-        """How the groups differ in each covariate, as `columns` tells it of the outcomes.
+        """How the groups differ in each covariate, in the same form as `columns`.
 
         It is empty without an outcome, and has no part in the verdict.
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> import cantortrie as ct
-        >>> trial = pd.DataFrame({"arm": [*"aaaabbbb"], "age": range(8), "y": [1, 2] * 4})
-        >>> ct.compare(trial, by="arm", outcome="y").imbalance["change"].tolist()
-        ['median 1.5 to 5.5']
         """
         found = self._study.imbalance
         return _frame_of(found.columns if found else ())
@@ -166,15 +142,6 @@ class Comparison:
 
         The distance is from 0 to 1, and the p-value is adjusted for the number of columns. The
         change reads from the first group to the second, or names the two that differ most.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> result = ct.compare(range(100), range(60, 160), random_state=0)
-        >>> result.columns[["distance", "change"]]
-                distance                change
-        column
-        x0           0.6  median 49.5 to 109.5
         """
         return _frame_of(self._study.columns)
 
@@ -185,15 +152,6 @@ class Comparison:
         ``adjusted_pvalue`` allows for the number of pairs, by Holm's method. The pairs are tested
         on first use, which takes as long as comparing each. ``rule`` is a pair's best significant
         region, if it has one. With a reference, only its pairs are there, and it is ``first``.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> pairs = ct.compare(range(50), range(50), range(50, 100), random_state=0).pairs
-        >>> pairs[pairs["adjusted_pvalue"] < 0.05][["first", "second", "distance"]]
-           first  second  distance
-        1      0       2       1.0
-        2      1       2       1.0
         """
         import pandas as pd
 
@@ -208,27 +166,13 @@ class Comparison:
         return pd.DataFrame(records, columns=names)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return all the results as plain data, under the keys of the command's JSON.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> found = ct.compare([[1, "a"], [2, "b"]], [[3, "a"]], random_state=0).to_dict()
-        >>> found["coding_divergence"], found["divergence_columns"]
-        (1.5, ['x0'])
-        """
+        """Return all the results as plain data, under the keys of the command's JSON."""
         return record.to_dict(self._study)
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """Return the report as one page that needs no other file, and write it if given a path.
 
         It has the plot if Matplotlib is installed, and the trie if Graphviz is.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> "The groups differ" in ct.compare(range(10), range(20, 30), random_state=0).to_html()
-        True
         """
         page = self._study.page()
         if path is not None:
@@ -255,19 +199,11 @@ class Comparison:
         -------
         matplotlib.axes.Axes
             The first panel. Its ``figure`` has all of them.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> from matplotlib.figure import Figure
-        >>> result = ct.compare(range(10), range(20, 30), random_state=0)
-        >>> result.plot("x0", ax=Figure().subplots()).get_xlabel()
-        'x0'
         """
         return self._study.plot(columns, ax)
 
     def export_state(self) -> Study:
-        """Hand out all that was concluded, for the command line to report."""
+        """Return the study behind this result. It is not part of the public interface."""
         return self._study
 
     @property
@@ -345,17 +281,17 @@ def compare(
     max_regions : int
         The most regions to list.
     n_resamples : int
-        The most labellings to sample. The test stops sooner if it is clear that it will find no
-        difference. If there are no more distinct labellings than this and the observed one, all
-        are taken.
+        The most permutations to sample. The test stops sooner if it is clear that it will find no
+        difference. If there are no more distinct permutations than this and the observed one, all
+        are evaluated.
     alpha : float
         The chance of a false alarm if the groups do not differ.
     max_level : int, optional
         The cap of the coding divergence. It has no effect on the test.
     nan_policy : {"raise", "omit", "keep"}
-        Refuse gaps, drop the rows that have any, or treat being missing as a value. Both of the
-        last drop a row whose group, block or unit is missing, and ignore a column that is all
-        gaps. A gap in a covariate is always a value.
+        Refuse missing values, drop the rows that have any, or treat being missing as a value. The
+        last two drop a row whose group, block or unit is missing, and ignore a column that has no
+        values. In a covariate, being missing is always a value.
     random_state : int, RandomState or Generator, optional
     n_jobs : int, optional
         The number of threads; -1 for all. It never changes a result.
@@ -369,7 +305,8 @@ def compare(
     Warns
     -----
     UserWarning
-        If a column such as a row number gives the groups away, or text looks like ids or numbers.
+        If a column such as a row number reveals the groups, or text looks like identifiers or
+        numbers.
 
     Examples
     --------
@@ -381,21 +318,22 @@ def compare(
     1  x0 <= 59      0  {0: 60, 1: 0}
     >>> result.distance
     0.6
-    >>> trial = {"arm": [0, 1] * 20, "gain": [i % 7 + 3 * (i % 2) for i in range(40)]}
-    >>> import pandas as pd
-    >>> effects = ct.compare(pd.DataFrame(trial), by="arm", outcome="gain", random_state=0).effects
-    >>> effects[["group", "difference", "low", "high"]].round(1)
-       group  difference  low  high
-    0      1         3.0  1.7   4.2
     """
     seed = seed_of(random_state)
     samples = [X] if Y is None and not more else [X, Y, *more]
     data = read_groups(samples, Roles(by, within, unit, outcome), nan_policy)
     options = Options(
-        data.group_named(excess, "excess"), data.group_named(reference, "reference"),
-        max_conditions, min_rows, max_regions, n_resamples, alpha, max_level, seed,
-        Workers(n_jobs, verbose),
-    )  # fmt: skip
+        excess=data.group_named(excess, "excess"),
+        reference=data.group_named(reference, "reference"),
+        max_conditions=max_conditions,
+        min_rows=min_rows,
+        max_regions=max_regions,
+        n_resamples=n_resamples,
+        alpha=alpha,
+        max_level=max_level,
+        seed=seed,
+        workers=Workers(n_jobs, verbose),
+    )
     warn_of_suspect_text(data.whole)
     return as_comparison(run_study(data, options))
 

@@ -1,4 +1,7 @@
-"""The trie of some groups' numeric columns: their coding divergence, open sets and picture."""
+"""The coding divergence and the open sets of a pair of groups, and the trie of all the groups.
+
+A trie takes only numbers and times without missing values, so it may hold less than was tested.
+"""
 
 import math
 from fractions import Fraction
@@ -22,25 +25,28 @@ from cantortrie._trie.trie import CantorTrie
 if TYPE_CHECKING:
     from cantortrie._compare.study import Study
 
-# The cap at which groups that share a point, and so are infinitely alike, get a finite value.
+# Groups that share a point have an infinite divergence, so it is also given with this cap, which
+# is the default of `SetClassifier` too.
 _SHARED_POINTS_LEVEL = 10
+# These keep a report readable: the cells that are described, the symbols that are listed, and the
+# nodes that stay legible on one page.
 _HEAVIEST_CELLS = 3
 _LONGEST_LISTED_CODE = 400
-_NODES_DRAWN = 40  # About as many as stay legible on one page.
+_NODES_DRAWN = 40
 
 
 class NoTrieError(ValueError):
-    """No trie can hold some groups."""
+    """No trie can be built for some groups. The message says why."""
 
 
 def is_numeric(table: Table) -> bool:
-    """Tell whether a trie takes a table as it is, but for its blank columns."""
+    """Tell whether a trie can take a whole table, apart from its blank columns."""
     filled = [column for column in table.columns if not column.is_blank]
     return bool(filled) and all(c.field.kind != "category" and c.missing is None for c in filled)
 
 
 def summarise_divergence(data: Grouped, max_level: int | None) -> DivergenceSummary | str:
-    """Separate two groups, or say why that cannot be done."""
+    """Return the coding divergence of two groups, or the reason why they have none."""
     try:
         table, labels = _points(data)
     except NoTrieError as reason:
@@ -64,10 +70,7 @@ def summarise_divergence(data: Grouped, max_level: int | None) -> DivergenceSumm
         shared_points=count_points(store, [0, 1]),
         mixed_cells=int(found[0].unresolved.sum()),
         is_saturated=Saturation.of(store, 0, 1).is_reached,
-        bounds={
-            column.name: (_plain(column.values.min(), column), _plain(column.values.max(), column))
-            for column in table.columns
-        },
+        bounds={column.name: _bounds(column) for column in table.columns},
         open_sets=tuple(
             _open_set(store, own, found[own], points[own], float(directed[own])) for own in range(2)
         ),
@@ -88,30 +91,28 @@ def trie_graph(study: "Study") -> graphviz.Digraph:
 
 def _points(data: Grouped) -> tuple[Table, Labels]:
     """Return the table if a trie takes it, or else the complete rows of its numbers and times."""
-    takes_all = is_numeric(data.table)
-    columns = [
-        c for c in data.table.columns if not c.is_blank and (takes_all or not is_categorical(c))
-    ]
+    is_whole = is_numeric(data.table)  # Then booleans count as numbers too.
+    filled = [column for column in data.table.columns if not column.is_blank]
+    columns = [column for column in filled if is_whole or not is_categorical(column)]
     if not columns:
         raise NoTrieError("no column holds numbers or dates")
     table = Table(tuple(columns), data.table.named)
     complete = table.complete_rows()
     for code, group in enumerate(data.groups.classes):
         if not complete[rows := data.groups.codes == code].any():
-            gappy = [c for c in table.take(rows).columns if c.missing is not None]
-            blank = [column.name for column in gappy if column.is_blank]
-            where = listed(blank) or f"one of {listed([column.name for column in gappy])}"
+            incomplete = [c for c in table.take(rows).columns if c.missing is not None]
+            blank = [column.name for column in incomplete if column.is_blank]
+            where = listed(blank) or f"one of {listed([column.name for column in incomplete])}"
             raise NoTrieError(f"every row of group {group!r} lacks a value in {where}")
-    return (
-        (table, data.groups)
-        if complete.all()
-        else (table.take(complete), data.groups.take(complete))
-    )
+    if complete.all():
+        return table, data.groups
+    return table.take(complete), data.groups.take(complete)
 
 
 def _open_set(
     store: TrieStore, own: int, found: Separation, n_points: int, divergence: float
 ) -> OpenSetSummary:
+    """Describe the cells that hold only one group."""
     nodes, depths = found.nodes[~found.unresolved], found.depths[~found.unresolved]
     rows, code_length = store.counts[nodes, own], int(depths.sum(dtype=np.int64))
     top = np.argsort(-rows, kind="stable")[:_HEAVIEST_CELLS]
@@ -131,13 +132,16 @@ def _open_set(
     )
 
 
-def _plain(bound: Any, column: Column) -> Any:
-    """Turn a bound into a number, or an ISO 8601 string, without rounding it."""
+def _bounds(column: Column) -> tuple[Any, ...]:
+    """Return a column's least and greatest value, as numbers or ISO 8601 strings, unrounded."""
+    ends = column.values.min(), column.values.max()
     if column.field.kind != "number":
         import pandas as pd
 
-        time = pd.Timestamp(bound) if column.field.kind == "date" else pd.Timedelta(bound)
-        return time.isoformat().removesuffix("T00:00:00")
-    quantity = exact(bound)
-    is_whole = quantity.denominator == 1 and column.values.dtype.kind != "f"
-    return int(quantity) if is_whole else nearest_float(quantity)
+        as_time = pd.Timestamp if column.field.kind == "date" else pd.Timedelta
+        return tuple(as_time(end).isoformat().removesuffix("T00:00:00") for end in ends)
+    may_be_int = column.values.dtype.kind != "f"
+    return tuple(
+        int(end) if may_be_int and end.denominator == 1 else nearest_float(end)
+        for end in map(exact, ends)
+    )

@@ -252,7 +252,7 @@ class DivergenceSummary:
     shared_points: int
     mixed_cells: int
     is_saturated: bool
-    bounds: dict[Any, tuple[Any, Any]]
+    bounds: dict[Any, tuple[Any, ...]]
     open_sets: tuple[OpenSetSummary, ...]
 
 

@@ -1,19 +1,18 @@
-"""Classifying a whole set of rows at once."""
+"""`SetClassifier`, which gives a set of rows the class that it is most like."""
 
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from cantortrie._compare.permutation.pool import Pool
+from cantortrie._compare.permutation.pool import pool_rows
 from cantortrie._compare.permutation.trees import ForestStatistics
-from cantortrie._core.checks import check_choice, check_integer, generator, listed
+from cantortrie._core.checks import check_choice, check_integer, generator
 from cantortrie._core.limits import MAX_LEVELS, check_counts
-from cantortrie._data.estimator import TableEstimator
-from cantortrie._data.labels import Labels, check_same_order, read_labels
+from cantortrie._data.estimator import TableEstimator, read_classes
+from cantortrie._data.labels import Labels
 from cantortrie._data.read import numeric
-from cantortrie._data.table import Table, concatenate
+from cantortrie._data.table import Schema, Table, concatenate
 from cantortrie._trie.build import TrieStore
 from cantortrie._trie.divergence import Saturation, symmetric_divergence
 from cantortrie._trie.grid import grid_around
@@ -27,8 +26,13 @@ class SetState:
     labels: Labels
     seed: int
 
+    @property
+    def schema(self) -> Schema:
+        """The fitted columns."""
+        return self.rows.schema
 
-class SetClassifier(TableEstimator):
+
+class SetClassifier(TableEstimator[SetState]):
     """Give one class to a set of rows that are known to share it.
 
     Parameters
@@ -37,7 +41,8 @@ class SetClassifier(TableEstimator):
         The lazy learner of Sugiyama and Yamamoto (ACML 2010) takes the class that is hardest to
         separate from the set: that of the highest coding divergence, on the bounds of all the
         rows. The other takes the class of the lowest code gain against the set. It is slower and
-        more accurate, and also takes categories and gaps. A tie goes to the later class.
+        more accurate, and also takes categories and missing values. A tie goes to the later
+        class.
     max_level : int or None
         The cap of the coding divergence.
     random_state : int, RandomState or Generator, optional
@@ -73,22 +78,9 @@ class SetClassifier(TableEstimator):
         ----------
         X : array, list of rows or data frame
         y : sequence of strings, integers or booleans
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.SetClassifier().fit([[1], [9]], ["a", "b"]).classes_.tolist()
-        ['a', 'b']
         """
         table = self._checked(self._read_for_fit(X), "X")
-        if y is None:
-            raise ValueError("SetClassifier requires y to be passed, but the target y is None")
-        labels = read_labels(y, len(table), "y")
-        check_same_order(X, y, "y")
-        if len(labels.classes) < 2:
-            raise ValueError(
-                f"y needs at least two classes, but has one class: {listed(labels.classes)}"
-            )
+        labels = read_classes(X, y, len(table), "SetClassifier", allow_continuous=True)
         check_counts(len(table), len(labels.classes))
         seed = int(generator(self.random_state).integers(2**63))
         return self.import_state(SetState(table, labels, seed))
@@ -99,17 +91,11 @@ class SetClassifier(TableEstimator):
         Parameters
         ----------
         Z : array, list of rows or data frame
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.SetClassifier().fit([[0], [8]], ["a", "b"]).score_set([[1]])
-        {'a': 8.0, 'b': 2.0}
         """
         rows = self._checked(self._read(Z, "Z"), "Z")
         is_gain = self.method == "code_gain"
         scores = self._gains(rows) if is_gain else self._divergences(self._trie(rows))
-        return dict(zip(self._labels.classes, scores, strict=True))
+        return dict(zip(self._state.labels.classes, scores, strict=True))
 
     def predict_set(self, Z: Any) -> Any:
         """Return the class of a set of rows.
@@ -122,15 +108,9 @@ class SetClassifier(TableEstimator):
         -----
         SaturationWarning
             If classes tie because there are too many columns for the coding divergence.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.SetClassifier().fit([[0], [8]], ["a", "b"]).predict_set([[1]])
-        'a'
         """
-        rows, classes = self._checked(self._read(Z, "Z"), "Z"), self._labels.classes
-        if self.method == "code_gain":
+        rows, classes = self._checked(self._read(Z, "Z"), "Z"), self._state.labels.classes
+        if self.method == "code_gain":  # In reverse, so that a tie goes to the later class.
             return classes[::-1][int(np.argmin(self._gains(rows)[::-1]))]
         store = self._trie(rows)
         scores = self._divergences(store)
@@ -139,20 +119,13 @@ class SetClassifier(TableEstimator):
             Saturation.of(store, best, len(classes)).warn("method='code_gain'")
         return classes[best]
 
-    def export_state(self) -> SetState:
-        """Hand out the fitted state."""
-        check_is_fitted(self)
-        return SetState(self._rows, self._labels, self._seed)
-
-    def import_state(self, state: SetState) -> Self:
-        """Take in a fitted state."""
-        self._rows, self._labels, self._seed = state.rows, state.labels, state.seed
+    def _set_attributes(self, state: SetState) -> None:
+        # Without the object dtype, NumPy would turn labels of mixed types into strings.
         is_mixed = len(set(map(type, state.labels.classes))) > 1
         self.classes_ = np.array(state.labels.classes, dtype=object if is_mixed else None)
-        self._remember(state.rows)
-        return self
 
     def _checked(self, table: Table, argument: str) -> Table:
+        """Check the options, and that the method can take the table's columns."""
         check_choice(self.method, "method", ("coding_divergence", "code_gain"))
         if self.max_level is not None:
             check_integer(self.max_level, "max_level", 1, MAX_LEVELS)
@@ -160,23 +133,24 @@ class SetClassifier(TableEstimator):
 
     def _trie(self, rows: Table) -> TrieStore:
         """Build one trie, in which the set is a further class."""
-        fitted = numeric(self._rows, "X")  # They may have been fitted for the other method.
-        table, last = concatenate([fitted, rows]), len(self._labels.classes)
-        codes = np.append(self._labels.codes, np.full(len(rows), last, dtype=np.int32))
+        fitted = numeric(self._state.rows, "X")  # They may have been fitted for the other method.
+        table, last = concatenate([fitted, rows]), len(self._state.labels.classes)
+        codes = np.append(self._state.labels.codes, np.full(len(rows), last, dtype=np.int32))
         labels = Labels(tuple(range(last + 1)), codes)
         return TrieStore.build(grid_around(table, None, 2), table, labels)
 
     def _divergences(self, store: TrieStore) -> list[float]:
-        last = len(self._labels.classes)
+        last = len(self._state.labels.classes)
         return [symmetric_divergence(store, c, last, self.max_level, "level") for c in range(last)]
 
     def _gains(self, rows: Table) -> list[float]:
-        gains = []
-        for code in range(len(self._labels.classes)):
-            table = concatenate([self._rows.take(self._labels.codes == code), rows])
+        """Return the code gain of telling the set's rows from those of each class."""
+        gains, state = [], self._state
+        for code in range(len(state.labels.classes)):
+            table = concatenate([state.rows.take(state.labels.codes == code), rows])
             is_new = (np.arange(len(table)) >= len(table) - len(rows)).astype(np.int32)
-            pool = Pool.of(table, Labels((0, 1), is_new), np.zeros_like(is_new), self._seed)
-            gains.append(float(ForestStatistics.of(pool).observed()[0, 0]))
+            pool = pool_rows(table, Labels((0, 1), is_new), np.zeros_like(is_new), state.seed)
+            gains.append(float(ForestStatistics(pool).observed()[0, 0]))
         return gains
 
     def __sklearn_tags__(self) -> Any:

@@ -13,13 +13,13 @@ from itertools import chain, combinations, compress, islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from scipy.special import gammaln
 
 from cantortrie._compare.columns import column_changes, columns_by_reference
 from cantortrie._compare.design import Grouped, Options, giveaways, is_categorical
 from cantortrie._compare.divergence import NoTrieError, summarise_divergence, trie_graph
 from cantortrie._compare.effects import all_effects
-from cantortrie._compare.permutation.pvalues import PermutationTest
+from cantortrie._compare.permutation import PermutationTest
+from cantortrie._compare.permutation.pool import log_permutations
 from cantortrie._compare.regions import GroupShares, list_regions
 from cantortrie._compare.result import (
     Analysis,
@@ -220,7 +220,7 @@ def analyse(data: Grouped, options: Options, finder: RegionFinder | None = None)
     bound = bound_as_pvalue(best[0].log_bound if best else 0)
     # These are taken now, so that the result need not keep the finder and its histograms.
     column_bounds = finder.column_bounds()
-    test, column_pvalues = PermutationTest.of(data, options).run(bound, alpha, workers)
+    test, column_pvalues = PermutationTest(data, options).run(bound, alpha)
 
     def find_regions(sought: int | None) -> tuple[tuple[Region, ...], float]:
         found = chain(best, rules) if sought is None else search(sought)
@@ -323,10 +323,9 @@ def _least_pvalue(pair: Analysis, n_tests: int) -> float:
     """Return the lowest adjusted p-value that a pair could reach, with any number of resamples."""
     least = limit = pair.verdict.least_pvalue
     if not pair.verdict.is_exhaustive:
-        counts = GroupShares(pair.data).counts
-        log_permutations = (gammaln(counts.sum(axis=1) + 1) - gammaln(counts + 1).sum(axis=1)).sum()
+        log_count = log_permutations(GroupShares(pair.data).counts)
         # The test is two-sided, so the most extreme permutation may tie with its mirror image.
-        limit = joint_pvalue(2 * math.exp(-log_permutations), 1, False)
+        limit = joint_pvalue(2 * math.exp(-log_count), 1, False)
     return min(1.0, max(least, n_tests * limit))
 
 

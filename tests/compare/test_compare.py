@@ -15,9 +15,15 @@ from scipy import stats
 from sklearn.datasets import load_iris
 
 import cantortrie as ct
-from cantortrie._compare.permutation.pool import Bundles, Pool, Relabelling, on_ranks
-from cantortrie._compare.permutation.trees import ForestStatistics, no_counts, tallies
-from cantortrie._core.jobs import ALONE, spans
+from cantortrie._compare.permutation.pool import (
+    Bundles,
+    Permutations,
+    PooledRows,
+    on_ranks,
+    pool_rows,
+)
+from cantortrie._compare.permutation.trees import BundlesByLeaf, ForestStatistics
+from cantortrie._core.jobs import spans
 from cantortrie._data.labels import read_labels
 from cantortrie._data.read import read_mixed
 from cantortrie._rules.clauses import rank_columns
@@ -27,7 +33,7 @@ from tests.naive_forest import worked_census
 def pool_of(X, groups, blocks, seed=0):
     codes = read_labels(blocks, len(X)).codes
     table = on_ranks(read_mixed(X), rank_columns(read_mixed(X)))
-    return Pool.of(table, read_labels(groups, len(X)), codes, np.random.default_rng(seed))
+    return pool_rows(table, read_labels(groups, len(X)), codes, np.random.default_rng(seed))
 
 
 def unsplit(labels, n_groups):
@@ -101,10 +107,8 @@ def naive_moments(X, labellings, n_groups):
 
 def test_the_worked_gain():
     forest = worked_census()
-    pool = Pool(forest, np.arange(len(forest.table)), np.array([0, len(forest.table)]))
-    assert ForestStatistics.of(pool).observed()[0, 0] == pytest.approx(
-        math.log2(37 / 24), abs=1e-13
-    )
+    pool = PooledRows(forest, np.arange(len(forest.table)), np.array([0, len(forest.table)]))
+    assert ForestStatistics(pool).observed()[0, 0] == pytest.approx(math.log2(37 / 24), abs=1e-13)
 
 
 @given(st.integers(0, 999), st.integers(3, 6), st.integers(2, 3), st.integers(1, 2))
@@ -130,13 +134,14 @@ def test_resampled_counts_are_hypergeometric_and_keep_the_blocks():
     X = np.arange(2500)
     blocks, groups = X >= 1024, np.where(X < 1024, X % 2, X % 3)
     pool = pool_of(X, groups, blocks)
-    bundles = Bundles.of(pool, np.random.default_rng(0))
-    relabelling, counted = Relabelling.of(bundles, 960, 0), tallies(pool.forest, bundles, ALONE)
+    bundles = Bundles(pool, np.random.default_rng(0))
+    permuted, trees = Permutations(bundles, 960, 0), ForestStatistics(pool)
+    by_leaf = [BundlesByLeaf(bundles, section) for section in bundles.sections]
     batches = []
     for batch in spans(960, 32):
-        batches.append(no_counts(pool.forest))
-        for tally, labels in zip(counted, relabelling.labels(batch), strict=True):
-            tally.add(batches[-1], labels)
+        batches.append(trees.zero_counts())
+        for matrix, labels in zip(by_leaf, permuted.labels(batch), strict=True):
+            matrix.add(batches[-1], labels)
     layout = pool.forest.splits.layout
     counts = np.concatenate(batches, axis=2)[: layout.first_leaf[1]]  # Of the first tree.
     assert (pool.forest.counts[0, :2] == counts.sum(axis=0).T).all()

@@ -31,7 +31,7 @@ def test_the_code_gain_of_ranks_is_that_of_a_comparison():
     X, y = load_iris(return_X_y=True)
     known, Z = np.split((rankdata(X[np.r_[100:150:2, 51:100:2]], axis=0) - 0.5) / 50, 2)
     model = ct.SetClassifier("code_gain", random_state=0).fit([*X[:25], *known], y[25:75])
-    expected = ct.compare(known, Z, n_resamples=1, random_state=model._seed).statistic
+    expected = ct.compare(known, Z, n_resamples=1, random_state=model.export_state().seed).statistic
     assert model.score_set(Z)[1] == expected
 
 

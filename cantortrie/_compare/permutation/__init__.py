@@ -1,1 +1,223 @@
-"""The permutation test."""
+"""The permutation test of a comparison, which combines several statistics into one p-value.
+
+The test permutes the groups among the *subjects*: the rows, or the units if there are any. All
+that is prepared beforehand (ranks, scores and trees) ignores the groups, so the test is exact.
+
+- `pool` sorts the subjects, grows the trees and generates the permutations.
+- `trees` computes the code gain and the peak score from the counts in the trees' nodes.
+- `moments` computes the differences in location, scale and correlation, and in an outcome's mean.
+
+The definitions are in docs/compare.md and docs/trials.md.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cantortrie._compare.design import Grouped, Options
+from cantortrie._compare.effects import as_quantity
+from cantortrie._compare.permutation.moments import (
+    MomentStatistics,
+    OutcomeStatistics,
+    factors_of,
+    outcome_factors,
+)
+from cantortrie._compare.permutation.pool import Bundles, Permutations, on_ranks, pool_rows
+from cantortrie._compare.permutation.trees import BundlesByLeaf, ForestStatistics
+from cantortrie._compare.result import Verdict, joint_pvalue
+from cantortrie._core.jobs import spans
+from cantortrie._core.vectors import WIDTH
+from cantortrie._data.labels import Labels
+from cantortrie._data.table import Column, Field, Table
+from cantortrie._rules.clauses import Floats, RankedColumn, rank_columns
+
+# The weights of the code gain, the peak score, location, scale, correlation and the column that
+# differs most. Any weights keep the test exact: they only move power from one kind of difference
+# to another, which tests/benchmarks/power.py measures.
+_WEIGHTS = np.array([2, 1.25, 2, 1, 1, 0.3])
+# Whoever names an outcome mainly asks about its mean, so two more statistics get most of the
+# weight: the mean in a subgroup, and the mean overall. For the same reason, the mean gets most of
+# alpha in an outcome's own p-value. tests/benchmarks/trials.py measures the power.
+_OUTCOME_WEIGHTS = np.append(_WEIGHTS / 5, [1.5, 7])
+_MEANS_SHARE = 0.75
+
+# Values this close, relative to their size, count as tied, so that rounding cannot lower a p-value.
+# The combined statistic is a short sum of quotients, and has far less rounding error.
+_TOLERANCE = 1e-9
+_COMBINED_TOLERANCE = 1e-14
+
+# The test first considers stopping after two batches. It stops once the permutations that reach
+# the observed one exceed twice the number that alpha allows by a margin. A smaller margin stops
+# sooner, but more often where the full test would have been significant.
+_BATCHES_TO_FIRST_LOOK = 2
+_STOPPING_MARGIN = 20
+# If so many of the most extreme permutations are all different, ties are taken not to limit the
+# p-value. Until then the test goes on, to find the lowest p-value that it could have given.
+_N_UNTIED = 4
+
+
+class PermutationTest:
+    """Grows the trees and computes the scores once, and then permutes the groups over them."""
+
+    def __init__(self, data: Grouped, options: Options) -> None:
+        random, workers = np.random.default_rng(options.seed), options.workers
+        subjects = _subjects(data)
+        factors, columns = outcome_factors(data, subjects.blocks) if data.has_outcome else ([], [])
+        ranks = on_ranks(subjects.table, subjects.ranked, workers)
+        pool = pool_rows(ranks, subjects.groups, subjects.blocks, random, workers, factors)
+        seed = int(random.integers(2**63))
+        bundles = Bundles(pool, np.random.default_rng([seed, 1]))
+        self._moments: list[MomentStatistics | OutcomeStatistics] = [
+            MomentStatistics(bundles, subjects.ranked, subjects.sources, random, workers),
+            *([OutcomeStatistics(bundles, factors, columns, workers)] if data.has_outcome else []),
+        ]
+        self._permutations = Permutations(bundles, int(options.n_resamples), seed)
+        self._trees, self._bundles = ForestStatistics(pool), bundles
+        self._weights = _OUTCOME_WEIGHTS if data.has_outcome else _WEIGHTS
+        self._n_columns, self._workers = len(data.table.columns), workers
+
+    def run(self, rule_pvalue: float, alpha: float) -> tuple[Verdict, Floats]:
+        """Return the test's own verdict, and each column's p-value.
+
+        The best rule's p-value decides only how much work is needed.
+
+        The test stops at the first look whose p-value is above a threshold (after Besag and
+        Clifford, 1991). The thresholds fall from look to look. So for any level, the result is
+        within it only if the p-value of one fixed look is: the first whose threshold is lower
+        than the level, or else the last. The p-value is therefore valid at every level.
+        """
+        is_exhaustive = self._permutations.is_exhaustive
+        most = self._permutations.count + (not is_exhaustive)  # With the observed permutation.
+        by_rule = joint_pvalue(1.0, rule_pvalue, False)
+        # If the rule's p-value is below any that permutations could give, skip the tree statistics.
+        # The permutations are then needed only for the columns' p-values.
+        needs_trees = is_exhaustive or by_rule >= joint_pvalue(1 / most, 1.0, False)
+        sections = self._bundles.sections if needs_trees else []
+        index = partial(BundlesByLeaf, self._bundles)
+        measure = partial(self._measure, list(self._workers.map(index, sections, "Counting rows")))
+        of_trees = self._trees.observed()
+        of_moments = [each.statistics(each.observed) for each in self._moments]
+        # A row for each statistic and a column for each permutation, the observed one first.
+        values = np.vstack([of_trees * needs_trees, *of_moments])
+        pvalue, is_settled = 1.0, False
+        # If the rule shows that the groups differ, the columns need all the permutations.
+        for batches in self._looks(may_stop=not is_exhaustive and by_rule > alpha):
+            values = np.hstack([values, *self._workers.map(measure, batches, "Permuting")])
+            count = values.shape[1] - is_exhaustive  # An enumeration repeats the observed one.
+            reached, *top = self._count_as_extreme(values, count)
+            if not is_settled:
+                pvalue, is_settled = reached / count, reached > _STOPPING_MARGIN + 2 * alpha * count
+            if is_settled and top == list(range(1, _N_UNTIED + 1)):
+                break
+
+        gain, least = float(of_trees[0, 0]), (top[0] if needs_trees else 1) / most
+        verdict = Verdict(pvalue, alpha, gain, count, is_exhaustive, least, count < most)
+        # The last of each kind's statistics is its greatest over the columns. Two tree rows lead.
+        greatest = values[1 + np.cumsum([len(each) for each in of_moments]), -count:]
+        return verdict, self._column_pvalues(greatest)
+
+    def _looks(self, may_stop: bool) -> Iterator[list[slice]]:
+        """Yield the batches up to each look at the p-value. Each look doubles the permutations."""
+        batches = spans(self._permutations.count, WIDTH)
+        start, stop = 0, _BATCHES_TO_FIRST_LOOK if may_stop else len(batches)
+        while start < len(batches):
+            yield batches[start:stop]
+            start, stop = stop, 2 * stop
+
+    def _measure(self, by_leaf: Sequence[BundlesByLeaf], batch: slice) -> Floats:
+        """Return each statistic of a batch. Those of the trees are 0 if ``by_leaf`` is empty."""
+        sums = {each: each.zero_sums(WIDTH) for each in self._moments}
+        counts = self._trees.zero_counts() if by_leaf else None
+        for at, labels in enumerate(self._permutations.labels(batch)):
+            if counts is not None:
+                by_leaf[at].add(counts, labels)
+            for each in sums:
+                each.add(sums[each], self._bundles.sections[at], labels)
+        of_trees = np.zeros((2, WIDTH)) if counts is None else self._trees.measure(counts)
+        values = np.vstack([of_trees, *(each.statistics(sums[each]) for each in sums)])
+        return values[:, : batch.stop - batch.start]
+
+    def _count_as_extreme(self, values: Floats, count: int) -> list[int]:
+        """Count the permutations that reach the observed one, and each of the most extreme few.
+
+        Each statistic becomes the number of permutations that reach it. The weighted sum of the
+        reciprocals of those numbers is the combined statistic.
+        """
+        permuted = values[:, -count:]
+        of_gain = _count_at_least(permuted[0], values[0], self._trees.gain_tolerance)
+        tails = np.stack([of_gain, *map(_count_at_least, permuted[1:], values[1:])])
+        combined = (self._weights[:, None] / tails).sum(axis=0)
+        wanted = np.append(combined[0], np.sort(combined)[::-1][:_N_UNTIED])
+        return list(map(int, _count_at_least(combined[-count:], wanted, _COMBINED_TOLERANCE)))
+
+    def _column_pvalues(self, greatest: Floats) -> Floats:
+        """Compare each column with the permutations' greatest (Westfall and Young's max-T)."""
+        shares = (1 - _MEANS_SHARE, _MEANS_SHARE) if len(greatest) > 1 else (1,)
+        pvalues = [
+            _count_at_least(maxima, each.by_column(self._n_columns)) / len(maxima) / share
+            for each, maxima, share in zip(self._moments, greatest, shares, strict=True)
+        ]
+        return np.asarray(np.min(pvalues, axis=0).clip(max=1))
+
+
+def _count_at_least(among: Floats, values: Floats, slack: float | None = None) -> NDArray[np.intp]:
+    """Count for each value how many of ``among`` are at least as great, up to rounding."""
+    lowered = values - (_TOLERANCE * (1 + np.abs(values)) if slack is None else slack)
+    return len(among) - np.sort(among).searchsorted(lowered)
+
+
+@dataclass(frozen=True, eq=False)
+class _Subjects:
+    """A row for each subject. ``sources`` has, for each column, its position in the data."""
+
+    table: Table
+    ranked: list[RankedColumn]
+    sources: NDArray[np.intp]
+    groups: Labels
+    blocks: NDArray[np.int32]
+
+
+def _subjects(data: Grouped) -> _Subjects:
+    """Reduce each unit to one row, and subtract the blocks' medians."""
+    sources = np.arange(len(data.table.columns))
+    rows = _Subjects(data.table, data.ranked, sources, data.groups, data.blocks.codes)
+    subjects = rows if data.units is None else _by_unit(rows, data.units)
+    return subjects if data.block_codes is None else _aligned(subjects)
+
+
+def _by_unit(rows: _Subjects, units: NDArray[np.int32]) -> _Subjects:
+    """Describe each unit by its means of the scores, their squares and the indicators."""
+    _, firsts, sizes = np.unique(units, return_index=True, return_counts=True)
+    means = [
+        (column.position, np.bincount(units, ((1.0 * by_code) ** power)[column.codes]) / sizes)
+        for column in rows.ranked
+        for by_code, is_score in factors_of(column)
+        for power in ((1, 2) if is_score and column.n_values > 2 else (1,))
+    ] or [(0, np.zeros(len(sizes)))]  # A table needs a column, even if none varies.
+    table = Table(tuple(Column(Field(at), values) for at, (_, values) in enumerate(means)))
+    sources, groups = np.array([position for position, _ in means]), rows.groups.take(firsts)
+    return _Subjects(table, rank_columns(table), sources, groups, rows.blocks[firsts])
+
+
+def _aligned(subjects: _Subjects) -> _Subjects:
+    """Subtract each block's median, as in the aligned ranks of Hodges and Lehmann (1962)."""
+    from scipy.ndimage import median
+
+    columns = list(subjects.table.columns)
+    for ranked in subjects.ranked:
+        if ranked.n_values > 2 and not ranked.is_nominal:
+            column = columns[ranked.position]
+            values = as_quantity(column).values
+            is_present = ~np.isnan(values)
+            names, blocks = np.unique(subjects.blocks[is_present], return_inverse=True)
+            medians = median(values[is_present], blocks, np.arange(len(names)))
+            values[is_present] -= np.asarray(medians)[blocks]
+            # A column that is constant in each block stays as it is, for effects that vary with it.
+            if values[is_present].any():
+                aligned = Column(Field(column.name), np.nan_to_num(values), column.missing)
+                columns[ranked.position] = aligned
+    table = Table(tuple(columns), subjects.table.named)
+    return replace(subjects, table=table, ranked=rank_columns(table))

@@ -1,15 +1,19 @@
-"""The code gain and the peak score of labellings, from their counts in the nodes."""
+"""The code gain and the peak score of permutations, from their counts in the trees' nodes.
+
+The code gain is the number of bits that a tree saves in coding the groups, by context-tree
+weighting (Willems, Shtarkov and Tjalkens, 1995), averaged over the trees. The peak score is the
+greatest z-score of any group's count in any node. The kernels take `WIDTH` permutations at once,
+one in each lane of a vector.
+"""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._compare.permutation.pool import Bundles, Labellings, Pool
+from cantortrie._compare.permutation.pool import Bundles, PermutedLabels, PooledRows
 from cantortrie._core.compiled import kernel
-from cantortrie._core.jobs import Workers
 from cantortrie._core.vectors import (
     WIDTH,
     add,
@@ -28,101 +32,128 @@ from cantortrie._core.vectors import (
     subtract_product,
     where,
 )
-from cantortrie._forest.splits import Cells
-from cantortrie._forest.tree import ForestCounts
+from cantortrie._forest.splits import Cells, Layout
+from cantortrie._rules.clauses import Floats
 from cantortrie._rules.goals import log_factorials
 
-Floats = NDArray[np.float64]
-# Of shape (n_leaves, n_groups - 1, WIDTH). The last group has a leaf's other rows.
+# Of shape (n_leaves, n_groups - 1, WIDTH). The last group has a leaf's remaining rows.
 LeafCounts = NDArray[np.uint32]
 
-# A series for exp(-x / 2**7), highest power first, which as many squarings turn into exp(-x).
+# The Taylor series of exp(-x / 2**7), highest power first. Seven squarings turn its value into
+# exp(-x), which the vectors have no instruction for.
 _EXP_SERIES = np.array([0.5 ** (7 * power) / math.factorial(power) for power in range(7, -1, -1)])
-_WIDEST_GAP = 64.0  # In nats. Beyond it, the lesser term is lost in rounding.
+# In nats. If two probabilities differ by more, the lesser is lost in rounding when they are added.
+_LARGEST_LOG_RATIO = 64.0
 _LOG_2 = math.log(2)
 
 
-@dataclass(frozen=True, eq=False)
 class ForestStatistics:
-    """Measures labellings on a forest's nodes.
+    """Computes the two statistics on the nodes of one forest.
 
-    The gain is by context-tree weighting (Willems, Shtarkov and Tjalkens, 1995). ``mean`` and
-    ``precision``, which is 1 / sd, describe each group's count in each node if labels are
-    shuffled in blocks.
+    Attributes
+    ----------
+    mean, precision : ndarray of shape (n_nodes, n_groups)
+        The mean of each group's count in each node if the groups are permuted within blocks, and
+        the reciprocal of its standard deviation, or 0 if the count cannot vary.
+    gain_tolerance : float
+        A generous bound on the rounding error of a gain, which is a sum of log factorials.
     """
 
-    forest: ForestCounts
-    log_factorial: Floats
-    mean: Floats
-    precision: Floats
-
-    @classmethod
-    def of(cls, pool: Pool) -> "ForestStatistics":
-        """Add up the hypergeometric moments of the blocks."""
-        forest, layout = pool.forest, pool.forest.splits.layout
+    def __init__(self, pool: PooledRows) -> None:
+        self._forest = forest = pool.forest
+        self._layout = forest.splits.layout
         shares = pool.block_counts / np.diff(pool.first_row)[:, None]
-        mean, variance = np.zeros((2, *forest.counts.shape))
-        _add_moments(
-            forest.leaves, forest.mass, layout.first_leaf, layout.leaves, layout.parent,
-            pool.first_row, shares, mean, variance,
-        )  # fmt: skip
-        precision = np.divide(1, np.sqrt(variance), out=variance, where=variance > 0)
-        return cls(forest, log_factorials(len(forest.table) + shares.shape[1]), mean, precision)
+        self.mean, variance = moments = np.zeros((2, *forest.counts.shape))
+        _add_moments(forest.leaves, forest.mass, self._layout, pool.first_row, shares, moments)
+        self.precision = np.divide(1, np.sqrt(variance), out=variance, where=variance > 0)
+        self._log_factorial = log_factorials(len(forest.table) + shares.shape[1])
+        self.gain_tolerance = 1e-12 * max(1.0, float(self._log_factorial[-1]))
 
-    @property
-    def rounding(self) -> float:
-        """A generous bound on the difference between two gains that are really equal."""
-        return 1e-12 * max(1.0, float(self.log_factorial[-1]))
+    def zero_counts(self) -> LeafCounts:
+        """Return empty counts for `WIDTH` permutations."""
+        shape = len(self._layout.leaves), self.mean.shape[1] - 1
+        counts = aligned_rows(math.prod(shape), np.uint32)
+        counts[:] = 0
+        return counts.reshape(*shape, WIDTH)
 
     def measure(self, counts: LeafCounts) -> Floats:
-        """Return the bits that the trees save in coding each labelling, and its greatest score."""
-        layout, values = self.forest.splits.layout, np.zeros((2, WIDTH))
-        height = int(layout.depth.max()) + 1
-        waiting = aligned_rows(height * self.mean.shape[1], np.uint32)
-        largest, factor = (aligned_rows(height, np.float64) for _ in range(2))
-        _measure(
-            counts.reshape(-1, WIDTH), self.forest.mass, layout.roots, layout.end,
-            self.log_factorial, self.mean, self.precision, _EXP_SERIES,
-            waiting, largest, factor, values,
-        )  # fmt: skip
-        values[0] /= self.forest.splits.n_trees * math.log(2)
+        """Return each permutation's code gain and peak score, as an array of shape (2, WIDTH)."""
+        height, values = int(self._layout.depth.max()) + 1, np.zeros((2, WIDTH))
+        of_groups = aligned_rows(height * self.mean.shape[1], np.uint32)
+        stack = of_groups, aligned_rows(height, np.float64), aligned_rows(height, np.float64)
+        nodes, in_leaves = (self._forest.mass, self.mean, self.precision), counts.reshape(-1, WIDTH)
+        _measure(in_leaves, self._layout, nodes, self._log_factorial, _EXP_SERIES, stack, values)
+        values[0] /= self._forest.splits.n_trees * _LOG_2
         return values
 
     def observed(self) -> Floats:
-        """Measure the rows' own labels."""
-        counts = self.forest.counts[self.forest.splits.layout.leaves, :-1, None]
+        """Return the two statistics of the rows' own groups, as one column."""
+        counts = self._forest.counts[self._layout.leaves, :-1, None]
         return self.measure(counts.astype(np.uint32).repeat(WIDTH, axis=2))[:, :1]
+
+
+class BundlesByLeaf:
+    """For one section of the bundles, a sparse matrix of each bundle's rows in each leaf.
+
+    The rows are visited once, to build this. A permutation's counts in the leaves are then the
+    product of this matrix and the indicators of its groups.
+
+    Attributes
+    ----------
+    entries : uint16 array of shape (n_entries, 2)
+        A bundle, and its number of rows in a leaf.
+    first_entry : ndarray of shape (n_leaves + 1,)
+        Where each leaf's entries start, and the last one's end.
+    """
+
+    def __init__(self, bundles: Bundles, section: slice) -> None:
+        forest, bounds = bundles.pool.forest, bundles.bounds(section)
+        first_leaf = forest.splits.layout.first_leaf
+        # A bundle reaches at most a leaf for each row and tree. The kernel writes one entry ahead.
+        most = np.minimum(np.diff(bounds) * forest.splits.n_trees, first_leaf[-1]).sum() + 1
+        reached, weights = np.empty(most, np.uint32), np.empty(most, np.uint16)
+        ends = _list_leaves(forest.leaves, first_leaf, bundles.rows, bounds, reached, weights)
+        self.entries = np.empty((ends[-1], 2), np.uint16)
+        self.first_entry = np.zeros(first_leaf[-1] + 1, np.uint32)
+        _sort_by_leaf(reached, weights, ends, self.entries, self.first_entry)
+
+    def add(self, counts: LeafCounts, labels: PermutedLabels) -> None:
+        """Add the section's rows to the counts of some permutations."""
+        is_member = aligned_rows(len(labels), np.uint16)
+        _count(labels, self.entries, self.first_entry, is_member, counts.reshape(-1, WIDTH))
 
 
 @kernel
 def _measure(
     in_leaves: LeafCounts,
-    mass: NDArray[np.int64],
-    roots: NDArray[np.intp],
-    end: NDArray[np.int32],
+    layout: Layout,
+    nodes: tuple[NDArray[np.int64], Floats, Floats],
     log_factorial: Floats,
-    mean: Floats,
-    precision: Floats,
     series: Floats,
-    counts: LeafCounts,
-    largest: Floats,
-    factor: Floats,
+    stack: tuple[LeafCounts, Floats, Floats],
     values: Floats,
 ) -> None:
-    """Take the nodes from last to first. Those that wait for a parent stand on a short stack.
+    """Add each tree's gain, in nats, to ``values[0]``, and keep the peak score in ``values[1]``.
 
-    A node's weighted probability is ``exp(largest) * factor``, where the first is the greatest
-    term of its sum. So only a root needs a logarithm.
+    The nodes are visited in reverse preorder, so children come before their parent, and wait for it
+    on a stack. A node's weighted probability is the mean of its probability without a split and
+    the product of its children's. It is held as ``exp(largest) * factor``, where ``largest`` is the
+    logarithm of the greatest term of that sum, so that only a root needs a logarithm.
     """
-    n_groups, zero, one = mean.shape[1], spread(0.0), spread(1.0)
+    (mass, mean, precision), (counts, largest, factor) = nodes, stack
+    roots, end, n_groups = layout.roots, layout.end, mean.shape[1]
+    zero, one = spread(0.0), spread(1.0)
     last, leaf = n_groups - 1, len(in_leaves) // (n_groups - 1)
     for tree in range(len(roots) - 2, -1, -1):
-        root, lowest, own = roots[tree], values[1].min(), -1
+        root, lowest_peak, top = roots[tree], values[1].min(), -1
         for node in range(roots[tree + 1] - 1, root - 1, -1):
+            # A leaf is pushed. A parent pops its left child, and replaces its right one.
             is_leaf = end[node] == node + 1
-            own += 2 * is_leaf - 1
-            left, right = own + 1, own  # A parent takes the place of its right child.
+            top += 2 * is_leaf - 1
+            left, right = top + 1, top
             leaf -= is_leaf
+
+            # Count each group in the node.
             rest = spread(np.uint32(mass[node]))
             for group in range(last):
                 if is_leaf:
@@ -130,39 +161,46 @@ def _measure(
                 else:
                     held = load(counts, left * n_groups + group)
                     held = add(held, load(counts, right * n_groups + group))
-                store(counts, own * n_groups + group, held)
+                store(counts, top * n_groups + group, held)
                 rest = subtract(rest, held)
-            store(counts, own * n_groups + last, rest)
+            store(counts, top * n_groups + last, rest)
+
+            # Few nodes raise the peak of any lane, so first compare the counts, as integers, with
+            # the count that would reach the lowest peak. The clipping keeps that within 32 bits.
             for group in range(n_groups):
-                held, centre = load(counts, own * n_groups + group), mean[node, group]
-                # Few nodes raise any peak, which whole numbers show faster.
-                limit = min(centre + lowest / max(precision[node, group], 1e-300), 2.0**31)
+                held, centre = load(counts, top * n_groups + group), mean[node, group]
+                limit = min(centre + lowest_peak / max(precision[node, group], 1e-300), 2.0**31)
                 if any_marked(at_most(spread(np.uint32(limit + 1)), held)):
                     excess = subtract(as_floats(held, zero), spread(centre))
                     score = multiply(excess, spread(precision[node, group]))
                     store(values, 1, greatest(score, load(values, 1)))
+
+            # The log probability of the node's labels without a split, under a uniform prior.
             unsplit = spread(log_factorial[last] - log_factorial[mass[node] + last])
             for group in range(n_groups):
-                unsplit = add_looked_up(unsplit, log_factorial, counts, own * n_groups + group)
+                unsplit = add_looked_up(unsplit, log_factorial, counts, top * n_groups + group)
             if node == root:
                 store(values, 0, subtract(load(values, 0), unsplit))
             if is_leaf:
-                store(largest, own, unsplit)
-                store(factor, own, one)
+                store(largest, top, unsplit)
+                store(factor, top, one)
                 continue
+
+            # Average the two probabilities. ``ratio`` is the lesser leading term over the greater.
             split = add(load(largest, left), load(largest, right))
-            store(largest, own, subtract(greatest(split, unsplit), spread(_LOG_2)))
+            store(largest, top, subtract(greatest(split, unsplit), spread(_LOG_2)))
             lead = subtract(split, unsplit)
-            gap = least(greatest(lead, subtract(zero, lead)), spread(_WIDEST_GAP))
-            # Loops of unknown length keep the lanes in step. Unrolled, each waits for the last.
+            log_ratio = least(greatest(lead, subtract(zero, lead)), spread(_LARGEST_LOG_RATIO))
+            # The series is an argument, so that these loops are not unrolled. The compiler would
+            # then finish one part of the vector before the next, each step waiting for the last.
             ratio = spread(series[0])
             for at in range(1, len(series)):
-                ratio = subtract_product(spread(series[at]), ratio, gap)
+                ratio = subtract_product(spread(series[at]), ratio, log_ratio)
             for _ in range(1, len(series)):
                 ratio = multiply(ratio, ratio)
             below = multiply(load(factor, left), load(factor, right))
             mixed = where(at_most(lead, zero), add(multiply(below, ratio), one), add(below, ratio))
-            store(factor, own, mixed)
+            store(factor, top, mixed)
         for lane in range(WIDTH):
             values[0, lane] += largest[0, lane] + math.log(factor[0, lane])
 
@@ -171,19 +209,22 @@ def _measure(
 def _add_moments(
     cells: Cells,
     mass: NDArray[np.int64],
-    first_leaf: NDArray[np.intp],
-    leaves: NDArray[np.intp],
-    parent: NDArray[np.int32],
+    layout: Layout,
     first_row: NDArray[np.intp],
     shares: Floats,
-    mean: Floats,
-    variance: Floats,
+    moments: Floats,
 ) -> None:
-    """Visit only the nodes that a block reaches, so that many small blocks cost no more."""
+    """Add up, over the blocks, the hypergeometric mean and variance of each count in each node.
+
+    Only the nodes that a block reaches are visited, so that many small blocks cost no more than
+    one large one.
+    """
+    leaves, first_leaf, parent = layout.leaves, layout.first_leaf, layout.parent
     held, reached = np.zeros(len(parent), dtype=np.int64), np.empty(len(parent), dtype=np.int64)
     for block in range(len(shares)):
+        # Count the block's rows in the leaves. For a block of all the rows, that is their mass.
         size, n_reached = first_row[block + 1] - first_row[block], 0
-        is_whole = size == len(cells)  # Then the leaves are counted already.
+        is_whole = size == len(cells)
         for node in leaves[: len(leaves) * is_whole]:
             held[node], reached[n_reached] = mass[node], node
             n_reached += mass[node] > 0
@@ -194,7 +235,8 @@ def _add_moments(
                     reached[n_reached] = node
                     n_reached += 1
                 held[node] += 1
-        for at in range(n_reached):  # The leaves; the range does not grow.
+        # Add each leaf's count to its ancestors, which join the list after the leaves.
+        for at in range(n_reached):
             node = parent[reached[at]]
             while node >= 0:
                 if not held[node]:
@@ -205,60 +247,9 @@ def _add_moments(
         for node in reached[:n_reached]:
             rows, held[node] = held[node], 0
             for group in range(shares.shape[1]):
-                share = shares[block, group]
-                mean[node, group] += rows * share
-                variance[node, group] += (
-                    rows * share * (1 - share) * (size - rows) / max(size - 1, 1)
-                )
-
-
-@dataclass(frozen=True, eq=False)
-class Tally:
-    """For one section of the bundles.
-
-    Attributes
-    ----------
-    entries : uint16 array of shape (n_entries, 2)
-        A bundle, and its number of rows in a leaf.
-    first_entry : ndarray of shape (n_leaves + 1,)
-    """
-
-    entries: NDArray[np.uint16]
-    first_entry: NDArray[np.uint32]
-
-    def add(self, counts: LeafCounts, labels: Labellings) -> None:
-        """Count the section's rows under some labellings."""
-        members = aligned_rows(len(labels), np.uint16)
-        _count(labels, self.entries, self.first_entry, members, counts.reshape(-1, WIDTH))
-
-
-def tallies(forest: ForestCounts, bundles: Bundles, workers: Workers) -> list[Tally]:
-    """Tally each section."""
-    first_leaf = forest.splits.layout.first_leaf
-
-    def tally(section: slice) -> Tally:
-        bounds, n_leaves, n_trees = bundles.bounds(section), first_leaf[-1], len(first_leaf) - 1
-        sizes, ends = np.diff(bounds), np.zeros(len(bounds), dtype=np.uint64)
-        most = np.minimum(sizes * n_trees, n_leaves).sum() + 1
-        reached, weights = np.empty(most, np.uint32), np.empty(most, np.uint16)
-        gathered = np.empty((sizes.max(), n_trees), forest.leaves.dtype)
-        _list_leaves(
-            forest.leaves, first_leaf, bundles.rows, bounds,
-            gathered, np.zeros(n_leaves, np.uint16), reached, weights, ends,
-        )  # fmt: skip
-        entries, first_entry = np.empty((ends[-1], 2), np.uint16), np.zeros(n_leaves + 1, np.uint32)
-        _sort_by_leaf(reached, weights, ends, entries, first_entry)
-        return Tally(entries, first_entry)
-
-    return list(workers.map(tally, bundles.sections, "Counting rows"))
-
-
-def no_counts(forest: ForestCounts) -> LeafCounts:
-    """Start the counts of `WIDTH` labellings."""
-    n_leaves, n_counted = len(forest.splits.layout.leaves), forest.counts.shape[1] - 1
-    counts = aligned_rows(n_leaves * n_counted, np.uint32)
-    counts[:] = 0
-    return counts.reshape(n_leaves, n_counted, WIDTH)
+                mean, others = rows * shares[block, group], 1 - shares[block, group]
+                moments[0, node, group] += mean
+                moments[1, node, group] += mean * others * (size - rows) / max(size - 1, 1)
 
 
 @kernel
@@ -267,37 +258,42 @@ def _list_leaves(
     first_leaf: NDArray[np.intp],
     rows: NDArray[np.intp],
     bounds: NDArray[np.intp],
-    gathered: Cells,
-    held: NDArray[np.uint16],
     reached: NDArray[np.uint32],
     weights: NDArray[np.uint16],
-    ends: NDArray[np.uint64],
-) -> None:
-    """List the leaves that each bundle reaches, with its rows in each."""
+) -> NDArray[np.uint64]:
+    """List the leaves that each bundle reaches, and its rows in each. Return where the lists end.
+
+    Indices are unsigned here and below, which spares Numba's check for a negative index.
+    """
+    held, ends = np.zeros(first_leaf[-1], np.uint16), np.zeros(len(bounds), np.uint64)
     n_leaves, end = len(held), np.uint64(0)
+    buffer = np.empty((np.max(bounds[1:] - bounds[:-1]), cells.shape[1]), cells.dtype)
     for bundle in range(len(bounds) - 1):
-        own = gathered[: bounds[bundle + 1] - bounds[bundle]]
-        for row in range(len(own)):  # By itself, so that the waits for memory overlap.
+        # Gather the scattered rows in a loop of their own, so that the waits for memory overlap.
+        gathered = buffer[: bounds[bundle + 1] - bounds[bundle]]
+        for row in range(len(gathered)):
             cell = cells[rows[bounds[bundle] + row]]
             for tree in range(len(cell)):
-                own[row, tree] = cell[tree]
-        for row in range(len(own)):
-            for tree in range(own.shape[1]):
-                held[np.uint64(first_leaf[tree] + own[row, tree])] += 1
-        # The leaves are found again by the shorter way. Listing them above would slow the count.
-        if own.size > n_leaves:
+                gathered[row, tree] = cell[tree]
+        for row in range(len(gathered)):
+            for tree in range(gathered.shape[1]):
+                held[np.uint64(first_leaf[tree] + gathered[row, tree])] += 1
+        # Collect and clear the counts, by a scan of the leaves or of the rows, whichever is
+        # shorter. An entry is always written, but kept only if its count is not 0.
+        if gathered.size > n_leaves:
             for leaf in range(n_leaves):
                 weight, held[leaf] = held[leaf], 0
                 reached[end], weights[end] = leaf, weight
                 end += np.uint64(weight > 0)
         else:
-            for row in range(len(own)):
-                for tree in range(own.shape[1]):
-                    found = np.uint64(first_leaf[tree] + own[row, tree])
+            for row in range(len(gathered)):
+                for tree in range(gathered.shape[1]):
+                    found = np.uint64(first_leaf[tree] + gathered[row, tree])
                     weight, held[found] = held[found], 0
                     reached[end], weights[end] = found, weight
                     end += np.uint64(weight > 0)
         ends[bundle + 1] = end
+    return ends
 
 
 @kernel
@@ -308,10 +304,12 @@ def _sort_by_leaf(
     entries: NDArray[np.uint16],
     first_entry: NDArray[np.uint32],
 ) -> None:
+    """Reorder the bundles' lists by leaf, with a counting sort."""
     for at in range(len(entries)):
         first_entry[reached[at]] += 1
     for leaf in range(len(first_entry) - 1):
         first_entry[leaf + 1] += first_entry[leaf]
+    # Each leaf's range is filled from its end, which leaves ``first_entry`` at its start.
     for bundle in range(len(ends) - 1):
         for at in range(ends[bundle], ends[bundle + 1]):
             place = np.uint64(first_entry[reached[at]]) - np.uint64(1)
@@ -321,23 +319,24 @@ def _sort_by_leaf(
 
 @kernel
 def _count(
-    labels: Labellings,
+    labels: PermutedLabels,
     entries: NDArray[np.uint16],
     first_entry: NDArray[np.uint32],
-    members: NDArray[np.uint16],
+    is_member: NDArray[np.uint16],
     counts: NDArray[Any],
 ) -> None:
-    """Count all groups but the last."""
+    """Add the section's rows in each leaf to the counts of all groups but the last."""
     n_leaves, flat = len(first_entry) - 1, entries.reshape(-1)
     n_counted = len(counts) // n_leaves
     for group in range(n_counted):
         for bundle in range(len(labels)):
             for lane in range(WIDTH):
-                members[bundle, lane] = labels[bundle, lane] == group
+                is_member[bundle, lane] = labels[bundle, lane] == group
         for leaf in range(n_leaves):
+            # A section has so few rows that its sum fits in 16 bits.
             total = spread(np.uint16(0))
             for at in range(np.uint64(first_entry[leaf]), np.uint64(first_entry[leaf + 1])):
                 bundle, weight = flat[at + at], flat[at + at + np.uint64(1)]
-                total = add(total, multiply(load(members, bundle), spread(weight)))
-            own = leaf * n_counted + group
-            store(counts, own, add(load(counts, own), total))
+                total = add(total, multiply(load(is_member, bundle), spread(weight)))
+            slot = leaf * n_counted + group
+            store(counts, slot, add(load(counts, slot), total))

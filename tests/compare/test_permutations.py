@@ -7,8 +7,8 @@ from scipy import stats
 import cantortrie as ct
 from cantortrie._compare.permutation import pool as bundling
 from cantortrie._compare.permutation.moments import LARGEST_FACTOR, FeatureSums
-from cantortrie._compare.permutation.pool import Bundles, Relabelling
-from cantortrie._compare.permutation.trees import ForestStatistics, no_counts, tallies
+from cantortrie._compare.permutation.pool import Bundles, Permutations
+from cantortrie._compare.permutation.trees import BundlesByLeaf, ForestStatistics
 from cantortrie._core.jobs import ALONE
 from tests.compare.test_compare import pool_of
 
@@ -19,7 +19,7 @@ def bundled():
     random = np.random.default_rng(0)
     blocks = np.repeat([0, 1, 2], [7000, 2500, 40])
     pool = pool_of(random.normal(size=(len(blocks), 2)), random.integers(3, size=9540), blocks)
-    return pool, Bundles.of(pool, random)
+    return pool, Bundles(pool, random)
 
 
 def test_a_stratum_has_bundles_of_one_size_and_block_each_of_one_group(bundled):
@@ -34,19 +34,18 @@ def test_a_stratum_has_bundles_of_one_size_and_block_each_of_one_group(bundled):
         assert all(len(set(each)) == 1 for each in strata)
 
 
-def test_counts_sums_and_peaks_equal_those_of_the_relabelled_rows(bundled):
+def test_counts_sums_and_peaks_equal_those_of_the_permuted_rows(bundled):
     pool, bundles = bundled
     forest, layout = pool.forest, pool.forest.splits.layout
     factor = np.random.default_rng(1).integers(-99, 99, len(pool.order), dtype=np.int16)
-    features = FeatureSums.of(pool, bundles, [factor], [(0, 1), (1, 1)], ALONE)
-    counts, sums = no_counts(forest), features.no_sums(32)
-    spelled = list(Relabelling.of(bundles, 32, 0).labels(slice(0, 32)))
-    counted = tallies(forest, bundles, ALONE)
-    for section, tally, labels in zip(bundles.sections, counted, spelled, strict=True):
-        tally.add(counts, labels)
+    features = FeatureSums(bundles, [factor], [(0, 1, 0), (1, 1, 0)], ALONE)
+    statistics, lane = ForestStatistics(pool), 31
+    counts, sums = statistics.zero_counts(), features.zero_sums(32)
+    permuted = list(Permutations(bundles, 32, 0).labels(slice(0, 32)))
+    for section, labels in zip(bundles.sections, permuted, strict=True):
+        BundlesByLeaf(bundles, section).add(counts, labels)
         features.add(sums, section, labels)
-    statistics, lane = ForestStatistics.of(pool), 31
-    groups = np.vstack(spelled)[:, lane].repeat(np.diff(bundles.first_row))
+    groups = np.vstack(permuted)[:, lane].repeat(np.diff(bundles.first_row))
     cells = forest.leaves[bundles.rows] + layout.first_leaf[:-1]
     values, scores = factor[pool.order[bundles.rows]].astype(int), []
     for group in range(3):
@@ -62,15 +61,15 @@ def test_counts_sums_and_peaks_equal_those_of_the_relabelled_rows(bundled):
 def test_the_largest_features_of_bundles_do_not_overflow(bundled):
     pool, bundles = bundled
     factor = np.full(len(pool.order), LARGEST_FACTOR, dtype=np.int16)
-    features = FeatureSums.of(pool, bundles, [factor], [(1, 1)], ALONE)
-    sums, section = features.no_sums(1), bundles.sections[0]
+    features = FeatureSums(bundles, [factor], [(1, 1, 0)], ALONE)
+    sums, section = features.zero_sums(1), bundles.sections[0]
     features.add(sums, section, np.zeros((section.stop, 1), dtype=np.uint8))
     assert sums[0, 0, 0] == features.factors[section, 1].sum(dtype=np.int64) > 2**30
 
 
 def test_pvalues_of_bundles_that_stop_early_are_uniform(monkeypatch):
-    monkeypatch.setattr(bundling, "_FEWEST", 20)
-    monkeypatch.setattr(bundling, "_FEWEST_OF_A_GROUP", 5)
+    monkeypatch.setattr(bundling, "_FEWEST_BUNDLES", 20)
+    monkeypatch.setattr(bundling, "_FEWEST_BUNDLES_OF_A_GROUP", 5)
     random = np.random.default_rng(0)
     results = [
         ct.compare(*random.normal(size=(2, 41)), max_conditions=1, n_resamples=99, random_state=at)
