@@ -9,16 +9,18 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from cantortrie._compare.design import Options, Roles, read_groups
-from cantortrie._compare.divergence import is_numeric
+from cantortrie._compare.divergence import NoTrieError, is_numeric, trie_graph
 from cantortrie._compare.result import ColumnChange, Effect
 from cantortrie._compare.study import Study, run_study
 from cantortrie._core.checks import generator
 from cantortrie._core.jobs import Workers
 from cantortrie._core.output import write_atomically
 from cantortrie._data.text import warn_of_suspect_text
+from cantortrie._draw import render
 from cantortrie._report import html, text
 from cantortrie._report import json as record
 from cantortrie._report.account import giveaway
+from cantortrie._report.origin import Origin
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -117,10 +119,10 @@ class Comparison:
 
     @cached_property
     def effects(self) -> "pd.DataFrame":
-        """Each ``group``'s ``difference`` from the ``reference`` in the mean or rate of an outcome.
+        """Each ``group``'s ``difference`` from the ``reference`` in an outcome's mean or rate.
 
         ``low`` and ``high`` are its interval at ``1 - alpha``. Neither that nor ``pvalue`` allows
-        for the number of effects. Blocks are adjusted for, and each unit counts once. ``outcome`` and
+        for the number of effects. Blocks are allowed for, and a unit counts once. ``outcome`` and
         ``measure`` say what ``mean`` and ``reference_mean`` are of. Without an outcome it is empty.
         """
         import pandas as pd
@@ -174,10 +176,10 @@ class Comparison:
 
         It has the plot if Matplotlib is installed, and the trie if Graphviz is.
         """
-        page = self._study.page()
+        document = page(self._study)
         if path is not None:
-            write_atomically(path, page.encode())
-        return page
+            write_atomically(path, document.encode())
+        return document
 
     def plot(self, columns: Any = None, *, ax: "Axes | None" = None) -> "Axes":
         """Plot each group's share of the regions, and the columns that changed most.
@@ -200,7 +202,7 @@ class Comparison:
         matplotlib.axes.Axes
             The first panel. Its ``figure`` has all of them.
         """
-        return self._study.plot(columns, ax)
+        return _plot(self._study, columns, ax)
 
     def export_state(self) -> Study:
         """Return the study behind this result. It is not part of the public interface."""
@@ -359,3 +361,32 @@ def as_comparison(study: Study) -> Comparison:
         distance=study.distance,
         _study=study,
     )
+
+
+def page(study: Study, origin: Origin | None = None) -> str:
+    """Write the report as one page. A picture that cannot be drawn is replaced by the reason."""
+    pictures: list[bytes | str] = []
+    for draw in (plot_image, trie_image):
+        try:
+            pictures.append(draw(study, "svg"))
+        except (ImportError, NoTrieError, render.NoRendererError) as reason:
+            pictures.append(f"There is no picture: {reason}")
+    return html.to_page(study, origin, *pictures)
+
+
+def plot_image(study: Study, image_format: str) -> bytes:
+    """Render the overview plot. Matplotlib is optional, so it is imported only now."""
+    from cantortrie._draw.plot import to_image
+
+    return to_image(_plot(study, None, None), image_format)
+
+
+def trie_image(study: Study, image_format: str) -> bytes:
+    """Render the trie of all the groups."""
+    return render.to_image(trie_graph(study), image_format)
+
+
+def _plot(study: Study, columns: Any, ax: "Axes | None") -> "Axes":
+    from cantortrie._compare.plot import plot_comparison
+
+    return plot_comparison(study, study.data, [each.box for each in study.regions], columns, ax)

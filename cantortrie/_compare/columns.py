@@ -127,7 +127,7 @@ def as_reported(
     changes = {column: ColumnChange(column, 0.0, 1.0, "none") for column in columns}
     for each in varying:
         prefix = "{} to {}: ".format(*(names[at] for at in each.pair)) if len(names) > 2 else ""
-        # No column has changed unless the groups differ. If only one varies, it is the one that has.
+        # No column has changed unless the groups differ. If only one varies, then that one has.
         pvalue = verdict.pvalue if len(varying) == 1 else max(each.pvalue, verdict.pvalue)
         changes[each.name] = replace(each, pvalue=pvalue, change=prefix + each.change)
     return tuple(sorted(changes.values(), key=lambda c: (-c.distance, c.pvalue, str(c.name))))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -95,8 +96,8 @@ class GroupShares:
     ----------
     counts : ndarray of shape (n_blocks, n_groups)
     sizes : ndarray of shape (n_groups,)
-    is_comparable : bool array of shape (n_groups,)
-        Whether a group shares a block with another group.
+    incomparable : list
+        The groups that share no block with another group.
     """
 
     def __init__(self, data: Grouped, strata: NDArray[Any] | None = None) -> None:
@@ -111,7 +112,7 @@ class GroupShares:
         self._share_of_block = counts / counts.sum(axis=1, keepdims=True)
         # The sum of Mantel and Haenszel's weights, for each group against all the others.
         information = (counts * (1 - self._share_of_block)).sum(axis=0)
-        self.is_comparable = information > 0
+        self.incomparable = list(compress(data.groups.classes, information <= 0))
         others = 1 - self.sizes / self.sizes.sum()
         self._scale = np.divide(others, information, out=np.zeros(shape[1]), where=information > 0)
 

@@ -6,7 +6,7 @@ Reports and plots read these records directly. A region refers to a group by its
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._compare.design import Grouped
+from cantortrie._compare.design import Grouped, Options, giveaways, is_categorical
+from cantortrie._data.table import Table
 from cantortrie._tree.box import Box
 
 # The share of alpha that the rule search gets; the permutation test gets the rest. A real rule's
@@ -278,13 +279,16 @@ class Pair:
     divergence: DivergenceSummary | str = "it was not asked for"
 
 
-@dataclass(frozen=True)
 class Design:
-    """What was compared, and how.
+    """What was compared, and how. Dask replaces what it knows better than its sample does.
 
     Attributes
     ----------
     by, within, unit : column name or None
+    outcomes, columns, categorical_columns : tuple of column names
+        Columns that have no values are left out.
+    n_omitted, rows_with_gaps : int
+        The rows that were dropped for missing values, and those that were kept despite them.
     sought : group or None
         The only group whose regions are listed.
     giveaways : tuple
@@ -295,19 +299,18 @@ class Design:
         The number of rows that were permuted, if those were only a sample.
     """
 
-    by: Any
-    within: Any
-    unit: Any
-    n_units: int | None
-    outcomes: tuple[Any, ...]
-    reference: Any
-    n_blocks: int
-    seed: int
-    sought: Any
-    columns: tuple[Any, ...]
-    categorical_columns: tuple[Any, ...]
-    n_omitted: int
-    rows_with_gaps: int
-    giveaways: tuple[Any, ...]
-    untested: tuple[Any, ...]
-    n_sampled: int | None = None
+    def __init__(self, data: Grouped, options: Options, untested: Iterable[Any]) -> None:
+        self.by, self.within, self.unit = map(data.role_names.get, ("by", "within", "unit"))
+        self.reference, self.sought, self.seed = options.reference, options.excess, options.seed
+        self.outcomes = data.table.schema.names if data.has_outcome else ()
+        self.n_units = None if data.units is None else int(data.units.max()) + 1
+        self.n_blocks = len(data.blocks.classes)
+        self.n_omitted = data.n_omitted
+        filled = [column for column in data.whole.columns if not column.is_blank]
+        self.columns = tuple(column.name for column in filled)
+        self.categorical_columns = tuple(column.name for column in filled if is_categorical(column))
+        is_complete = Table(tuple(filled) or data.table.columns).complete_rows()
+        self.rows_with_gaps = int(np.count_nonzero(~is_complete))
+        self.giveaways = giveaways(data)
+        self.untested = tuple(untested)
+        self.n_sampled: int | None = None

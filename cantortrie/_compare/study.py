@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, combinations, compress, islice
-from typing import TYPE_CHECKING, Any, ClassVar
+from itertools import chain, combinations, islice
+from typing import Any, ClassVar
 
 import numpy as np
 
 from cantortrie._compare.columns import column_changes, columns_by_reference
-from cantortrie._compare.design import Grouped, Options, giveaways, is_categorical
-from cantortrie._compare.divergence import NoTrieError, summarise_divergence, trie_graph
+from cantortrie._compare.design import Grouped, Options
+from cantortrie._compare.divergence import summarise_divergence
 from cantortrie._compare.effects import all_effects
 from cantortrie._compare.permutation import PermutationTest
 from cantortrie._compare.permutation.pool import log_permutations
@@ -34,15 +34,8 @@ from cantortrie._compare.result import (
     joint_pvalue,
 )
 from cantortrie._core.limits import MAX_RESAMPLES
-from cantortrie._data.table import Table
-from cantortrie._draw import render
-from cantortrie._report import html
-from cantortrie._report.origin import Origin
 from cantortrie._rules.outcomes import OutcomeFinder
 from cantortrie._rules.regions import RegionFinder
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # A report tests every pair only up to this many groups. With more, the tests take long, and Holm's
 # correction leaves them little power.
@@ -126,32 +119,12 @@ class Study(Analysis):
         vars(brief := copy(self))["pairs"] = ()
         return brief
 
-    def plot(self, columns: Any = None, ax: "Axes | None" = None) -> "Axes":
-        """Draw the overview, or the rows in some columns."""
-        from cantortrie._compare.plot import plot_comparison
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("page", "plot_image", "trie_image"):
+            raise AttributeError(name)
+        from cantortrie._compare import api
 
-        boxes = [region.box for region in self.regions]
-        return plot_comparison(self, self.data, boxes, columns, ax)
-
-    def plot_image(self, image_format: str) -> bytes:
-        """Render the overview."""
-        from cantortrie._draw.plot import to_image
-
-        return to_image(self.plot(), image_format)
-
-    def trie_image(self, image_format: str) -> bytes:
-        """Render the trie of all the groups."""
-        return render.to_image(trie_graph(self), image_format)
-
-    def page(self, origin: Origin | None = None) -> str:
-        """Write the report as one page. A picture that cannot be drawn gives way to the reason."""
-        pictures: list[html.Picture] = []
-        for draw in (self.plot_image, self.trie_image):
-            try:
-                pictures.append(draw("svg"))
-            except (ImportError, NoTrieError, render.NoRendererError) as reason:
-                pictures.append(f"There is no picture: {reason}")
-        return html.to_page(self, origin, *pictures)
+        return partial(getattr(api, name), self)
 
 
 def run_study(data: Grouped, options: Options) -> Study:
@@ -168,36 +141,11 @@ def run_study(data: Grouped, options: Options) -> Study:
             f"assigned to the groups, p is at least {verdict.least_pvalue:.3g}. More rows of each "
             "unit do not help"
         )
-    design = describe_design(data, options, pairs)
+    untested = [
+        p.groups[1] for p in pairs if min(p.least_pvalue, p.adjusted_pvalue) > options.alpha
+    ]
+    design = Design(data, options, untested if pairs else GroupShares(data).incomparable)
     return Study(**vars(analysis), options=options, design=design, reference_pairs=pairs)
-
-
-def describe_design(data: Grouped, options: Options, pairs: Sequence[Pair] = ()) -> Design:
-    """Say what was compared, given the tests against the reference if there are any."""
-    filled = [column for column in data.whole.columns if not column.is_blank]
-    is_complete = Table(tuple(filled) or data.table.columns).complete_rows()
-    untested: Iterable[Any] = (
-        (p.groups[1] for p in pairs if min(p.least_pvalue, p.adjusted_pvalue) > options.alpha)
-        if pairs
-        else compress(data.groups.classes, ~GroupShares(data).is_comparable)
-    )
-    return Design(
-        by=data.role_names.get("by"),
-        within=data.role_names.get("within"),
-        unit=data.role_names.get("unit"),
-        n_units=None if data.units is None else int(data.units.max()) + 1,
-        outcomes=data.table.schema.names if data.has_outcome else (),
-        reference=options.reference,
-        n_blocks=len(data.blocks.classes),
-        seed=options.seed,
-        sought=options.excess,
-        columns=tuple(column.name for column in filled),
-        categorical_columns=tuple(column.name for column in filled if is_categorical(column)),
-        n_omitted=data.n_omitted,
-        rows_with_gaps=int(np.count_nonzero(~is_complete)),
-        giveaways=giveaways(data),
-        untested=tuple(untested),
-    )
 
 
 def _test_groups(data: Grouped, options: Options) -> tuple[Analysis, tuple[Pair, ...]]:

@@ -22,13 +22,14 @@ from cantortrie._compare.regions import farthest_pair, region_of_counts
 from cantortrie._compare.result import (
     Analysis,
     ColumnChange,
+    Design,
     Pair,
     Region,
     Verdict,
     bound_as_pvalue,
     joint_pvalue,
 )
-from cantortrie._compare.study import Study, analyse, conclude, describe_design
+from cantortrie._compare.study import Study, analyse, conclude
 from cantortrie._core.checks import check_integer, listed
 from cantortrie._core.jobs import Workers
 from cantortrie._data.labels import is_one_label
@@ -117,14 +118,18 @@ def compare(
     """
     _check_arguments(by, refused)
     sample_size = check_integer(sample_size, "sample_size", _FEWEST_SAMPLED)
-    seed = seed_of(random_state)
     options = Options(
-        None, None, max_conditions, min_rows, max_regions, n_resamples, alpha, None, seed,
-        Workers(None),
-    )  # fmt: skip
+        max_conditions=max_conditions,
+        min_rows=min_rows,
+        max_regions=max_regions,
+        n_resamples=n_resamples,
+        alpha=alpha,
+        seed=seed_of(random_state),
+        workers=Workers(None),
+    )
     blocks = Blocks.of(_selected(frame, by, columns), "frame", needs_matrix=True)
     data = GroupedBlocks.of(blocks, by, nan_policy)
-    sample, bins = _sample_and_bins(data, sample_size, np.random.default_rng([seed, 1]))
+    sample, bins = _sample_and_bins(data, sample_size, np.random.default_rng([options.seed, 1]))
     excess = sample.group_named(excess, "excess")
     warn_of_suspect_text(sample.table, origin=blocks.origin_of_text)
 
@@ -136,14 +141,12 @@ def compare(
     options = replace(options, excess=excess)
 
     filled = [column.knots for column in bins.columns if column.n_bins > 1]
-    design = replace(
-        describe_design(sample, options),
-        columns=tuple(column.name for column in filled),
-        categorical_columns=tuple(column.name for column in filled if is_categorical(column)),
-        n_omitted=data.blocks.n_rows - int(data.sizes.sum()),
-        rows_with_gaps=int(findings.whole.n_gappy),
-        n_sampled=len(sample.table) if len(sample.table) < data.sizes.sum() else None,
-    )
+    design = Design(sample, options, untested=())  # Without blocks, any groups can be compared.
+    design.columns = tuple(column.name for column in filled)
+    design.categorical_columns = tuple(column.name for column in filled if is_categorical(column))
+    design.n_omitted = data.blocks.n_rows - int(data.sizes.sum())
+    design.rows_with_gaps = int(findings.whole.n_gappy)
+    design.n_sampled = len(sample.table) if len(sample.table) < data.sizes.sum() else None
     analysis = _analyse_counts(tested, bins, findings, data.sizes, excess)
     return as_comparison(DaskStudy(**vars(analysis), options=options, design=design))
 
@@ -171,6 +174,7 @@ class DaskStudy(Study):
 
 
 def _check_arguments(by: Any, refused: dict[str, Any]) -> None:
+    """Refuse the options that only `cantortrie.compare` has, and a ``by`` that is not a name."""
     for name, value in refused.items():
         if name not in _REFUSED:
             raise TypeError(f"compare() got an unexpected keyword argument {name!r}")
@@ -184,6 +188,7 @@ def _check_arguments(by: Any, refused: dict[str, Any]) -> None:
 
 
 def _selected(frame: Any, by: Hashable, columns: Sequence[Hashable] | None) -> Any:
+    """Keep only some columns and the groups, so that Dask reads no others."""
     if columns is None:
         return frame
     if not isinstance(frame, dd.DataFrame):
@@ -211,6 +216,7 @@ def _sample_and_bins(
 
 
 def _gather(part: Part, drawn: tuple[Counts, Counts]) -> tuple[Table, Table, list[Column]]:
+    """Return a partition's part of both samples, and the extreme values of its columns."""
     blind, by_group = drawn
     rows = np.sort(np.argsort(part.groups, kind="stable")[by_group])
     return part.whole.take(rows), part.table.take(blind), list(map(extremes, part.table.columns))

@@ -11,7 +11,7 @@ The definitions are in docs/compare.md and docs/trials.md.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -30,9 +30,8 @@ from cantortrie._compare.permutation.trees import BundlesByLeaf, ForestStatistic
 from cantortrie._compare.result import Verdict, joint_pvalue
 from cantortrie._core.jobs import spans
 from cantortrie._core.vectors import WIDTH
-from cantortrie._data.labels import Labels
 from cantortrie._data.table import Column, Field, Table
-from cantortrie._rules.clauses import Floats, RankedColumn, rank_columns
+from cantortrie._rules.clauses import Floats
 
 # The weights of the code gain, the peak score, location, scale, correlation and the column that
 # differs most. Any weights keep the test exact: they only move power from one kind of difference
@@ -64,14 +63,15 @@ class PermutationTest:
 
     def __init__(self, data: Grouped, options: Options) -> None:
         random, workers = np.random.default_rng(options.seed), options.workers
-        subjects = _subjects(data)
-        factors, columns = outcome_factors(data, subjects.blocks) if data.has_outcome else ([], [])
+        subjects, sources = _by_unit(data)
+        subjects, blocks = _aligned(subjects), subjects.blocks.codes
+        factors, columns = outcome_factors(data, blocks) if data.has_outcome else ([], [])
         ranks = on_ranks(subjects.table, subjects.ranked, workers)
-        pool = pool_rows(ranks, subjects.groups, subjects.blocks, random, workers, factors)
+        pool = pool_rows(ranks, subjects.groups, blocks, random, workers, factors)
         seed = int(random.integers(2**63))
         bundles = Bundles(pool, np.random.default_rng([seed, 1]))
         self._moments: list[MomentStatistics | OutcomeStatistics] = [
-            MomentStatistics(bundles, subjects.ranked, subjects.sources, random, workers),
+            MomentStatistics(bundles, subjects.ranked, sources, random, workers),
             *([OutcomeStatistics(bundles, factors, columns, workers)] if data.has_outcome else []),
         ]
         self._permutations = Permutations(bundles, int(options.n_resamples), seed)
@@ -169,41 +169,30 @@ def _count_at_least(among: Floats, values: Floats, slack: float | None = None) -
     return len(among) - np.sort(among).searchsorted(lowered)
 
 
-@dataclass(frozen=True, eq=False)
-class _Subjects:
-    """A row for each subject. ``sources`` has, for each column, its position in the data."""
+def _by_unit(data: Grouped) -> tuple[Grouped, NDArray[np.intp]]:
+    """Reduce each unit to one row: its means of the scores, their squares and the indicators.
 
-    table: Table
-    ranked: list[RankedColumn]
-    sources: NDArray[np.intp]
-    groups: Labels
-    blocks: NDArray[np.int32]
-
-
-def _subjects(data: Grouped) -> _Subjects:
-    """Reduce each unit to one row, and subtract the blocks' medians."""
-    sources = np.arange(len(data.table.columns))
-    rows = _Subjects(data.table, data.ranked, sources, data.groups, data.blocks.codes)
-    subjects = rows if data.units is None else _by_unit(rows, data.units)
-    return subjects if data.block_codes is None else _aligned(subjects)
-
-
-def _by_unit(rows: _Subjects, units: NDArray[np.int32]) -> _Subjects:
-    """Describe each unit by its means of the scores, their squares and the indicators."""
+    Return also, for each new column, the position in the data of the column that it comes from.
+    """
+    if (units := data.units) is None:
+        return data, np.arange(len(data.table.columns))
     _, firsts, sizes = np.unique(units, return_index=True, return_counts=True)
     means = [
         (column.position, np.bincount(units, ((1.0 * by_code) ** power)[column.codes]) / sizes)
-        for column in rows.ranked
+        for column in data.ranked
         for by_code, is_score in factors_of(column)
         for power in ((1, 2) if is_score and column.n_values > 2 else (1,))
     ] or [(0, np.zeros(len(sizes)))]  # A table needs a column, even if none varies.
     table = Table(tuple(Column(Field(at), values) for at, (_, values) in enumerate(means)))
-    sources, groups = np.array([position for position, _ in means]), rows.groups.take(firsts)
-    return _Subjects(table, rank_columns(table), sources, groups, rows.blocks[firsts])
+    groups, blocks = data.groups.take(firsts), data.blocks.take(firsts)
+    subjects = replace(data, table=table, groups=groups, blocks=blocks, units=None)
+    return subjects, np.array([position for position, _ in means])
 
 
-def _aligned(subjects: _Subjects) -> _Subjects:
+def _aligned(subjects: Grouped) -> Grouped:
     """Subtract each block's median, as in the aligned ranks of Hodges and Lehmann (1962)."""
+    if subjects.block_codes is None:
+        return subjects
     from scipy.ndimage import median
 
     columns = list(subjects.table.columns)
@@ -212,12 +201,11 @@ def _aligned(subjects: _Subjects) -> _Subjects:
             column = columns[ranked.position]
             values = as_quantity(column).values
             is_present = ~np.isnan(values)
-            names, blocks = np.unique(subjects.blocks[is_present], return_inverse=True)
+            names, blocks = np.unique(subjects.block_codes[is_present], return_inverse=True)
             medians = median(values[is_present], blocks, np.arange(len(names)))
             values[is_present] -= np.asarray(medians)[blocks]
             # A column that is constant in each block stays as it is, for effects that vary with it.
             if values[is_present].any():
                 aligned = Column(Field(column.name), np.nan_to_num(values), column.missing)
                 columns[ranked.position] = aligned
-    table = Table(tuple(columns), subjects.table.named)
-    return replace(subjects, table=table, ranked=rank_columns(table))
+    return replace(subjects, table=Table(tuple(columns), subjects.table.named))
