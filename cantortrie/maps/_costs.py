@@ -1,203 +1,142 @@
-"""NeRV (Venna et al., JMLR 2010): a chosen trade of missed against false neighbours."""
+"""The two costs of a neighbour map, their gradients, and how each places new rows.
+
+The Student cost is that of t-SNE (van der Maaten and Hinton, 2008). NeRV (Venna et al., 2010)
+trades missed neighbours against false ones. Both compare the affinities p in the data with
+affinities q in the map. docs/maps.md has the formulas.
+
+A row's *place* is its coordinates in the map. The kernels take ``axes``, which is the transpose of
+the places, so that their inner loops run over contiguous memory and can be vectorised.
+"""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import log_softmax, xlogy
+from scipy.special import log_softmax
 
 from cantortrie._core.compiled import float_kernel
-from cantortrie._core.jobs import Workers, spans
+from cantortrie._core.jobs import Workers
 from cantortrie._measures.dissimilarities import Dissimilarities, Floats, Indices
-from cantortrie.maps._affinities import (
-    affinities,
-    exp,
-    finite_precisions,
-    log,
-    off_diagonal,
-    without_diagonal,
+from cantortrie.maps._affinities import Floats32, affinities, fast_exp, fast_log, finite_precisions
+
+Cost = Callable[[Floats], tuple[float, Floats]]  # From axes to a value and its gradient.
+
+_N_PARTS = 8  # The rows are summed in a fixed number of parts, so that n_jobs cannot change a sum.
+
+# Placing new rows. `new_rows` in tests/benchmarks/maps.py measures both methods.
+_NEW_NEIGHBOURS = 15  # Three times the perplexity, which is t-SNE's usual cut-off.
+_NEW_PERPLEXITY = 5.0  # Small, so that a row joins one cluster and does not fall between two.
+_STUDENT_STEPS, _NERV_STEPS = 100, 30  # NeRV adapts its step size, and each step costs far more.
+_LEARNING_RATE = 0.1  # Short steps, since a row starts among its neighbours.
+MOMENTUM = 0.8  # The usual value for t-SNE without early exaggeration.
+
+_NERV_MAX_DISSIMILARITY = (
+    100  # In medians. One outlier's terms would otherwise outweigh all others.
 )
-
-MAX_EXACT_ROWS = 3000
-N_PARTS = 8  # Fixed, so that the number of threads cannot change a sum.
-
-Cost = Callable[[Floats], tuple[float, Floats]]  # Takes and gives arrays of axes by rows.
+_SELF_ENERGY = 1e100  # It gives a row q = 0 with itself. Infinity would give 0 × ∞ = NaN.
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
-    """The rows' places, and their cost."""
+class MapLayout:
+    """Each row's place in a map, and the cost of those places."""
 
     places: Floats
     cost: float
 
 
-def descend(cost: Cost, start: Floats, n_steps: int) -> Layout:
-    """Take some steps from a start."""
+Layout = MapLayout  # FORWARD
+
+
+def minimise_cost(cost: Cost, start: Floats, n_steps: int) -> MapLayout:
+    """Take at most some steps of L-BFGS from the places in ``start``."""
 
     def flat_cost(flat: Floats) -> tuple[float, Floats]:
         value, gradient = cost(flat.reshape(start.shape[::-1]))
         return value, gradient.ravel()
 
+    # P sums to 1, so each row's gradient is tiny, and SciPy's default tolerances would stop early.
     options = {"maxiter": n_steps, "gtol": 1e-9, "ftol": 1e-10}
     found = minimize(flat_cost, start.T.ravel(), jac=True, method="L-BFGS-B", options=options)
-    return Layout(np.ascontiguousarray(found.x.reshape(start.shape[::-1]).T), float(found.fun))
+    return MapLayout(np.ascontiguousarray(found.x.reshape(start.shape[::-1]).T), float(found.fun))
 
 
-@float_kernel
-def spread_force(strengths: Floats, values: Floats, i: int, stop: int, forces: Floats) -> None:
-    """Add to row i the pull of the rows before ``stop``, on one axis, and to them its own."""
-    own, total = values[i], 0.0
-    for j in range(stop):
-        force = strengths[j] * (own - values[j])
-        total += force
-        forces[j] -= force
-    forces[i] += total
+def student_cost(joint: Floats32, workers: Workers, axes: Floats) -> tuple[float, Floats]:
+    """Return the cross-entropy −Σ P ln Q, and its gradient. ``joint`` is the symmetric P.
 
-
-Singles = NDArray[np.float32]
-
-_ROWS_AT_ONCE = 64
-_STEPS_FOR_EACH_SCALE, _LAST_STEPS = 30, 150
-_NEIGHBOURS_OF_NEW, _PERPLEXITY_OF_NEW, _STEPS_OF_NEW = 15, 5.0, 100
-_RATE, _MOMENTUM = 0.1, 0.8
-
-
-@dataclass(frozen=True, eq=False)
-class StudentCost:
-    """The cross-entropy of P, which is ``joint`` and sums to 1, and the map's Q."""
-
-    joint: Singles
-    workers: Workers
-
-    def __call__(self, axes: Floats) -> tuple[float, Floats]:
-        sums, forces = np.zeros((N_PARTS, 3)), np.zeros((N_PARTS, 2, *axes.shape))
-        self.workers.run(
-            lambda part: _add_pairs(self.joint, axes, part, sums[part], forces[part]),
-            range(N_PARTS),
-            "pairs",
-        )
-        (stretch, mass, kernels), (pull, push) = 2 * sums.sum(axis=0), forces.sum(axis=0)
-        return stretch + mass * np.log(kernels), 4 * (pull - push * mass / kernels)
-
-
-def conditional_affinities(
-    tables: Iterable[Dissimilarities], n_rows: int, perplexities: Sequence[float], workers: Workers
-) -> Singles:
-    """Return p(j|i) at each perplexity, summed over some completed tables."""
-    result = np.zeros((len(perplexities), n_rows, n_rows), dtype=np.float32)
-    for table in tables:
-
-        def add(rows: slice, table: Dissimilarities = table) -> None:
-            block = table.block(table.everyone[rows], table.everyone)
-            others = off_diagonal(block.shape, rows.start)
-            found = affinities(without_diagonal(block, rows.start) ** 2, perplexities)
-            for level, chances in zip(result, found, strict=True):
-                level[rows][others] += chances.ravel()
-
-        workers.run(add, spans(n_rows, _ROWS_AT_ONCE), "affinities")
-    return result
-
-
-def lay_out_exactly(
-    conditional: Singles, weights: Floats, start: Floats, is_staged: bool, workers: Workers
-) -> Layout:
-    """Fit the largest scale, and bring in the others one by one. This uses up ``conditional``."""
-    for level in range(1, len(conditional)):
-        conditional[level] += conditional[level - 1]
-    stages, layout = conditional if is_staged else conditional[-1:], Layout(start, np.inf)
-    n_steps = [_STEPS_FOR_EACH_SCALE] * len(stages)
-    n_steps[-1] = _LAST_STEPS if len(stages) > 1 else 2 * _LAST_STEPS
-    for stage in workers.each(range(len(stages)), "scales"):
-        joint = stages[stage]
-        joint *= weights[:, None]
-        joint += joint.T
-        joint /= joint.sum(dtype=np.float64)
-        cost = StudentCost(joint, Workers(workers.n_jobs))
-        layout = descend(cost, layout.places, n_steps[stage])
-    return Layout(layout.places, layout.cost + float(xlogy(joint, joint).sum(dtype=np.float64)))
+    With t = 1 / (1 + squared distance) and Q = t / Σ t, it equals −Σ P ln t + Σ P ln Σ t. Σ P is 1
+    but for rounding in float32, and is summed afresh so that the gradient matches the value.
+    """
+    sums, forces = np.zeros((_N_PARTS, 3)), np.zeros((_N_PARTS, 2, *axes.shape))
+    parts = range(_N_PARTS)
+    workers.run(lambda i: _student_part(joint, axes, i, sums[i], forces[i]), parts, "pairs")
+    p_log_total, p_total, t_total = 2 * sums.sum(axis=0)  # The kernel visits each pair once.
+    attraction, repulsion = forces.sum(axis=0)
+    return p_log_total + p_total * np.log(t_total), 4 * (attraction - repulsion * p_total / t_total)
 
 
 def place_by_student(dissimilarities: Dissimilarities, placed: Any, fitted: Floats) -> Floats:
-    """Place new rows among their nearest fitted rows, each by itself."""
-    k = min(_NEIGHBOURS_OF_NEW, dissimilarities.n_rows)
-    values, found = dissimilarities.nearest_to(placed, k)
-    (chances,), anchors = affinities(values**2, [min(_PERPLEXITY_OF_NEW, k / 2)]), fitted[found]
-    places = np.median(anchors[:, :3], axis=1)
+    """Place each new row among its nearest fitted rows, by gradient descent with momentum.
+
+    ``placed`` holds the new rows as `Dissimilarities.place` gives them, and ``fitted`` is the map.
+    """
+    k = min(_NEW_NEIGHBOURS, dissimilarities.n_rows)
+    values, nearest = dissimilarities.nearest_to(placed, k)
+    (p,), neighbours = affinities(values**2, [min(_NEW_PERPLEXITY, k / 2)]), fitted[nearest]
+    places = np.median(neighbours[:, :3], axis=1)  # A median of 3 ignores one stray neighbour.
     velocity = np.zeros_like(places)
-    for _ in range(_STEPS_OF_NEW):
-        offsets = places[:, None] - anchors
-        kernels = 1 / (1 + (offsets**2).sum(axis=2))
-        forces = (chances - kernels / kernels.sum(axis=1, keepdims=True)) * kernels
-        velocity = _MOMENTUM * velocity - _RATE * 2 * (forces[:, :, None] * offsets).sum(axis=1)
+    for _ in range(_STUDENT_STEPS):
+        offsets = places[:, None] - neighbours
+        t = 1 / (1 + (offsets**2).sum(axis=2))
+        forces = ((p - t / t.sum(axis=1, keepdims=True)) * t)[:, :, None] * offsets
+        velocity = MOMENTUM * velocity - _LEARNING_RATE * 2 * forces.sum(axis=1)
         places += velocity
     return np.asarray(places)
 
 
-@float_kernel
-def _add_pairs(joint: Singles, axes: Floats, part: int, sums: Floats, forces: Floats) -> None:
-    """Add up some rows' pairs with all earlier rows: Σ P ln(1 + e), Σ P and Σ t, and the forces."""
-    n = axes.shape[1]
-    pulls, pushes = np.empty(n), np.empty(n)
-    for i in range(part, n, N_PARTS):
-        pulls[:i] = 1.0
-        for axis in range(len(axes)):
-            values, own = axes[axis], axes[axis, i]
-            for j in range(i):
-                pulls[j] += (own - values[j]) ** 2
-        chances, stretch, mass, kernels = joint[i], 0.0, 0.0, 0.0
-        for j in range(i):
-            t = 1 / pulls[j]
-            stretch += chances[j] * log(pulls[j])
-            mass += chances[j]
-            kernels += t
-            pulls[j], pushes[j] = chances[j] * t, t * t
-        sums[0] += stretch
-        sums[1] += mass
-        sums[2] += kernels
-        for axis in range(len(axes)):
-            spread_force(pulls, axes[axis], i, i, forces[0, axis])
-            spread_force(pushes, axes[axis], i, i, forces[1, axis])
+class NervTarget(NamedTuple):
+    """The affinities that NeRV tries to match, the precisions β that q shares with them, and λ.
 
-
-_ROUNDS, _STEPS_IN_A_ROUND, _LAST_STEPS_NERV = 10, 10, 60
-_STEPS_OF_NEW_NERV = 30
-_FARTHEST = 100  # Units. Else one wild row's terms would drown all others.
-_OWN = 1e100  # As the energy of a row's own place, it leaves the row out of every sum.
-
-
-@dataclass(frozen=True, eq=False)
-class NervCost:
-    """Σᵢ wᵢ [λ KL(pᵢ‖qᵢ) + (1 − λ) KL(qᵢ‖pᵢ)], less the part that the map cannot change.
-
-    Over several completed tables, ``chances`` is the mean of p, and ``logs`` that of ln p.
+    Over several imputed tables, ``p`` is the mean of p and ``log_p`` is the mean of ln p.
     """
 
-    chances: Floats
-    logs: Floats
-    precisions: Floats
-    weights: Floats
+    p: Floats
+    log_p: Floats
+    betas: Floats
     recall: float
-    workers: Workers
 
-    def __call__(self, axes: Floats) -> tuple[float, Floats]:
-        forces = np.zeros((N_PARTS, *axes.shape))
-        terms = self.chances, self.logs, self.precisions, self.weights, self.recall
-        parts = self.workers.map(
-            lambda part: _add_rows(*terms, axes, part, forces[part]), range(N_PARTS), "pairs"
-        )
-        return sum(parts), 2 * forces.sum(axis=0)
+
+def nerv_target(squares: list[Floats], betas: list[Floats], recall: float) -> NervTarget:
+    """Average the affinities of some tables, given their squares without the diagonal."""
+    n = len(squares[0])
+    p, log_p, others = np.zeros((n, n)), np.zeros((n, n)), ~np.eye(n, dtype=bool)
+    for own_squares, own_betas in zip(squares, betas, strict=True):
+        logs = log_softmax(-own_betas[:, None] * own_squares, axis=1).ravel()
+        p[others] += np.exp(logs) / len(squares)
+        log_p[others] += logs / len(squares)
+    return NervTarget(p, log_p, np.mean(betas, axis=0), recall)
+
+
+def nerv_cost(
+    target: NervTarget, weights: Floats, workers: Workers, axes: Floats
+) -> tuple[float, Floats]:
+    """Return Σᵢ wᵢ [λ KL(pᵢ‖qᵢ) + (1 − λ) KL(qᵢ‖pᵢ)], and its gradient.
+
+    The value leaves out λ Σ w p ln p, which the map cannot change.
+    """
+    forces, parts = np.zeros((_N_PARTS, *axes.shape)), range(_N_PARTS)
+    costs = workers.map(lambda i: _nerv_part(target, weights, axes, i, forces[i]), parts, "pairs")
+    return sum(costs), 2 * forces.sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
 class NervModel:
-    """The rows that a NeRV map was fitted to, and what placing other rows among them takes.
+    """What a NeRV map needs to place new rows.
 
-    ``unit`` is the typical dissimilarity, which is 1 in the map.
+    ``anchors`` are the rows that were laid out together: all of them, or a sample of many.
+    ``unit`` is their median dissimilarity, which corresponds to a distance of 1 in the map.
     """
 
     anchors: Indices
@@ -205,116 +144,127 @@ class NervModel:
     perplexity: float
     recall: float
 
-    def lay_out(
-        self, tables: Iterable[Dissimilarities], weights: Floats, start: Floats,
-        is_staged: bool, workers: Workers,
-    ) -> Layout:  # fmt: skip
-        """Fit the anchors, narrowing their neighbourhoods round by round."""
-        squares = [self._squares(table) for table in tables]
-        finals = [finite_precisions(each, self.perplexity) for each in squares]
-        widest = 2 / (max(each.max() for each in squares) or 1)
-        layout = Layout(start, np.inf)
-        stages = np.linspace(0, 1, _ROUNDS).tolist() if is_staged else [1]
-        for progress in workers.each(stages, "rounds"):
-            betas = [b * np.minimum(widest / b, 1) ** (1 - progress) for b in finals]
-            cost = NervCost(
-                *_mean_affinities(squares, betas), np.mean(betas, axis=0), weights, self.recall,
-                Workers(workers.n_jobs),
-            )  # fmt: skip
-            n_steps = _STEPS_IN_A_ROUND if progress < 1 else _LAST_STEPS_NERV
-            layout = descend(cost, layout.places, n_steps)
-        constant = self.recall * weights @ xlogy(cost.chances, cost.chances).sum(axis=1)
-        return replace(layout, cost=(layout.cost + constant) / weights.sum())
+    def squared(self, dissimilarities: Floats) -> Floats:
+        """Put dissimilarities in the map's units, cap them, and square them."""
+        return np.minimum(dissimilarities / self.unit, _NERV_MAX_DISSIMILARITY) ** 2
 
     def place(self, dissimilarities: Dissimilarities, placed: Any, fitted: Floats) -> Floats:
-        """Place new rows among the anchors, each by its own term of the cost."""
-        squares = self._squared(dissimilarities.only(self.anchors).from_new(placed))
-        betas = finite_precisions(squares, self.perplexity)
-        logs = log_softmax(-betas[:, None] * squares, axis=1)
+        """Place each new row among the anchors, by minimising its own term of the cost."""
+        squares = self.squared(dissimilarities.only(self.anchors).from_new(placed))
+        betas = finite_precisions(squares, float(self.perplexity))
+        log_p = log_softmax(-betas[:, None] * squares, axis=1)
         anchors = fitted[self.anchors]
+        # As for the Student cost, a row starts at the median of its 3 nearest.
         places = np.median(anchors[np.argpartition(squares, 2, axis=1)[:, :3]], axis=1)
-        _settle(np.exp(logs), logs, betas, self.recall, anchors.T.copy(), places)
+        _nerv_place(NervTarget(np.exp(log_p), log_p, betas, self.recall), anchors.T.copy(), places)
         return np.asarray(places)
 
-    def _squares(self, table: Dissimilarities) -> Floats:
-        return self._squared(without_diagonal(table.block(self.anchors, self.anchors), 0))
-
-    def _squared(self, values: Floats) -> Floats:
-        return np.minimum(values / self.unit, _FARTHEST) ** 2
-
-
-def _mean_affinities(squares: list[Floats], betas: list[Floats]) -> tuple[Floats, Floats]:
-    """Return the means of p and of ln p, as square matrices."""
-    n = len(squares[0])
-    chances, logs, others = np.zeros((n, n)), np.zeros((n, n)), off_diagonal((n, n), 0)
-    for own_squares, own_betas in zip(squares, betas, strict=True):
-        own_logs = log_softmax(-own_betas[:, None] * own_squares, axis=1).ravel()
-        chances[others] += np.exp(own_logs) / len(squares)
-        logs[others] += own_logs / len(squares)
-    return chances, logs
-
 
 @float_kernel
-def _term(
-    chances: Floats, logs: Floats, beta: float, recall: float,
-    axes: Floats, place: Floats, own: int, energies: Floats, slopes: Floats,
-) -> float:  # fmt: skip
-    """Return one row's cost, and write its slope in each squared distance."""
+def _student_part(joint: Floats32, axes: Floats, part: int, sums: Floats, forces: Floats) -> None:
+    """Add up the pairs of one part's rows with all earlier rows.
+
+    ``sums`` receives −Σ P ln t, Σ P and Σ t. ``forces`` receives Σⱼ P t (yᵢ − yⱼ) and
+    Σⱼ t² (yᵢ − yⱼ). A part takes every eighth row, so that all parts have about as many pairs.
+    """
     n = axes.shape[1]
-    energies[:] = 0.0
-    for axis in range(len(axes)):
-        values, at = axes[axis], place[axis]
-        for j in range(n):
-            energies[j] += beta * (at - values[j]) ** 2
-    if own >= 0:
-        energies[own] = _OWN
-    least, total = _OWN, 0.0
-    for j in range(n):
-        least = energies[j] if energies[j] < least else least
-    for j in range(n):
-        slopes[j] = exp(least - energies[j])
-        total += slopes[j]
-    offset, share, missed, false = least - math.log(total), 1 / total, 0.0, 0.0
-    for j in range(n):
-        missed += chances[j] * (energies[j] - offset)
-        false += share * slopes[j] * (offset - energies[j] - logs[j])
-    for j in range(n):
-        q, log_ratio = share * slopes[j], offset - energies[j] - logs[j]
-        slopes[j] = beta * (recall * (chances[j] - q) + (1 - recall) * q * (false - log_ratio))
-    return recall * missed + (1 - recall) * false
+    attraction, repulsion = np.empty(n), np.empty(n)
+    for i in range(part, n, _N_PARTS):
+        attraction[:i] = 1.0  # At first this buffer holds 1 / t.
+        for axis in range(len(axes)):
+            values, own = axes[axis], axes[axis, i]
+            for j in range(i):
+                attraction[j] += (own - values[j]) ** 2
+        p, p_log_total, p_total, t_total = joint[i], 0.0, 0.0, 0.0
+        for j in range(i):
+            t = 1 / attraction[j]
+            p_log_total += p[j] * fast_log(attraction[j])
+            p_total += p[j]
+            t_total += t
+            attraction[j], repulsion[j] = p[j] * t, t * t
+        sums[0] += p_log_total
+        sums[1] += p_total
+        sums[2] += t_total
+        for axis in range(len(axes)):
+            _add_forces(attraction, axes[axis], i, i, forces[0, axis])
+            _add_forces(repulsion, axes[axis], i, i, forces[1, axis])
 
 
 @float_kernel
-def _add_rows(
-    chances: Floats, logs: Floats, betas: Floats, weights: Floats, recall: float,
-    axes: Floats, part: int, forces: Floats,
-) -> float:  # fmt: skip
+def _nerv_part(
+    target: NervTarget, weights: Floats, axes: Floats, part: int, forces: Floats
+) -> float:
+    """Return the weighted cost of one part's rows, and add half of its gradient to ``forces``."""
     n, cost = axes.shape[1], 0.0
     energies, slopes = np.empty(n), np.empty(n)
-    for i in range(part, n, N_PARTS):
-        place = axes[:, i].copy()
-        term = _term(chances[i], logs[i], betas[i], recall, axes, place, i, energies, slopes)
-        cost += weights[i] * term
+    for i in range(part, n, _N_PARTS):
+        _fill_energies(axes, axes[:, i].copy(), target.betas[i], energies)
+        energies[i] = _SELF_ENERGY
+        cost += weights[i] * _nerv_term(target, i, energies, slopes)
         slopes *= weights[i]
         for axis in range(len(axes)):
-            spread_force(slopes, axes[axis], i, n, forces[axis])
+            _add_forces(slopes, axes[axis], i, n, forces[axis])
     return cost
 
 
 @float_kernel
-def _settle(
-    chances: Floats, logs: Floats, betas: Floats, recall: float, axes: Floats, places: Floats
-) -> None:
-    """Move each place downhill, by steps that grow while they help and shrink when they do not."""
+def _nerv_place(target: NervTarget, axes: Floats, places: Floats) -> None:
+    """Move each of ``places`` down the gradient of its own term, while ``axes`` stay fixed."""
     n = axes.shape[1]
     energies, slopes, gradient = np.empty(n), np.empty(n), np.zeros(len(axes))
     for i in range(len(places)):
-        best, rate, trial = np.inf, 0.25 / betas[i], places[i].copy()
-        for _ in range(_STEPS_OF_NEW_NERV):
-            cost = _term(chances[i], logs[i], betas[i], recall, axes, trial, -1, energies, slopes)
+        # The curvature of a row's term grows with its β, so the first step is inverse to that.
+        best, rate, candidate = np.inf, 0.25 / target.betas[i], places[i].copy()
+        for _ in range(_NERV_STEPS):
+            _fill_energies(axes, candidate, target.betas[i], energies)
+            cost = _nerv_term(target, i, energies, slopes)
+            # Lengthen the step a little after a success, and shorten it sharply after a failure.
             rate *= 1.5 if cost < best else 0.3
             if cost < best:
-                best, places[i] = cost, trial
+                best, places[i] = cost, candidate
                 for axis in range(len(axes)):
-                    gradient[axis] = 2 * (slopes * (trial[axis] - axes[axis])).sum()
-            trial = places[i] - rate * gradient
+                    gradient[axis] = 2 * (slopes * (candidate[axis] - axes[axis])).sum()
+            candidate = places[i] - rate * gradient
+
+
+@float_kernel
+def _fill_energies(axes: Floats, place: Floats, beta: float, energies: Floats) -> None:
+    """Write each row's energy: β times its squared distance from a place."""
+    energies[:] = 0.0
+    for axis in range(len(axes)):
+        values, own = axes[axis], place[axis]
+        for j in range(len(energies)):
+            energies[j] += beta * (own - values[j]) ** 2
+
+
+@float_kernel
+def _nerv_term(target: NervTarget, i: int, energies: Floats, slopes: Floats) -> float:
+    """Return row i's cost, and write its derivative in each squared distance to ``slopes``."""
+    p, log_p, beta, recall = target.p[i], target.log_p[i], target.betas[i], target.recall
+    # q is the softmax of minus the energies. Until the last loop, `slopes` holds its numerators.
+    n, least, total = len(energies), _SELF_ENERGY, 0.0
+    for j in range(n):
+        least = energies[j] if energies[j] < least else least
+    for j in range(n):
+        slopes[j] = fast_exp(least - energies[j])
+        total += slopes[j]
+    # ln q is `offset` less the energy. `missed` is −Σ p ln q, and `false` is KL(q‖p).
+    offset, normaliser, missed, false = least - math.log(total), 1 / total, 0.0, 0.0
+    for j in range(n):
+        missed += p[j] * (energies[j] - offset)
+        false += normaliser * slopes[j] * (offset - energies[j] - log_p[j])
+    for j in range(n):
+        q, log_ratio = normaliser * slopes[j], offset - energies[j] - log_p[j]
+        slopes[j] = beta * (recall * (p[j] - q) + (1 - recall) * q * (false - log_ratio))
+    return recall * missed + (1 - recall) * false
+
+
+@float_kernel
+def _add_forces(strengths: Floats, values: Floats, i: int, stop: int, forces: Floats) -> None:
+    """On one axis, add strength × (yᵢ − yⱼ) to row i and take it from row j, for all j < stop."""
+    own, total = values[i], 0.0
+    for j in range(stop):
+        force = strengths[j] * (own - values[j])
+        total += force
+        forces[j] -= force
+    forces[i] += total

@@ -1,4 +1,9 @@
-"""The Fisher lengths of straight lines between points."""
+"""The Fisher metric: a step is long where the probabilities of the classes change.
+
+Gaussian Parzen windows, one on each of a sample of rows, estimate p(c|x). The dissimilarity of two
+rows is the length of the straight line between them, summed over a few pieces. docs/maps.md has the
+formulas.
+"""
 
 from dataclasses import dataclass
 from itertools import pairwise, product
@@ -13,82 +18,50 @@ from scipy.spatial.distance import cdist, pdist
 from cantortrie._core.checks import check_flag, check_integer, check_number, generator
 from cantortrie._core.compiled import kernel
 from cantortrie._core.jobs import spans
-from cantortrie._data.estimator import read_rows
-from cantortrie._data.read import numeric
+from cantortrie._data.estimator import TableEstimator, read_classes
 from cantortrie._data.table import Schema
 from cantortrie._estimators.base import is_auto
 from cantortrie._measures.dissimilarities import Floats, Indices, symmetrise
-from cantortrie._measures.given import to_floats
 from cantortrie._measures.resolve import LearnedMetric
-from cantortrie.maps._inputs import Scaling, checked_scaling, class_codes, sample_by_class
+from cantortrie.maps._inputs import (
+    Scaling,
+    class_codes,
+    positive_median,
+    read_for_learning,
+    sample_by_class,
+)
 
-_SHARES = 2.0 ** np.arange(0, -11, -1)  # Of the median squared distance. Ties go to the widest.
-_STEPS = 25
-_FAINTEST = -60.0  # Of a log weight. Fainter ones change no sum, and are slow to compute.
-_FLOOR = 0.05  # Of the mean squared factor, so that rows which differ anywhere stay apart.
-_PRICE = 0.3  # Of squared factors, over √n. Without it, noise columns fit the labels by chance.
+MAX_PIECES = 1_000  # Each piece costs a matrix product.
+_MAX_WINDOWS = 5_000  # Fitting is quadratic in the windows.
 
+# Tuned for held-out accuracy, which `accuracy` in tests/benchmarks/learned_metrics.py measures.
+_VARIANCES = 2.0 ** np.arange(0, -11, -1)  # The choices of σ², in median squared distances.
+_WEIGHT_STEPS = 25  # More steps of L-BFGS fit the columns' weights more closely, and take longer.
+_WEIGHT_PENALTY = 0.3  # Over √n. Without it, noise columns fit the labels by chance.
+_WEIGHT_FLOOR = 0.05  # Of the mean squared weight, so that rows which differ anywhere stay apart.
 
-def median_square(points: Floats) -> float:
-    """Return the median squared distance between points that differ."""
-    squares = pdist(points, "sqeuclidean")
-    return float(np.median(squares[squares > 0])) if squares.any() else 1.0
-
-
-def best_variance(points: Floats, codes: Indices) -> float:
-    """Return the σ² under which each point's class is likeliest, given the other points."""
-    is_same, variances = codes[:, None] == codes, median_square(points) * _SHARES
-    losses = [_leave_one_out(points / np.sqrt(each), is_same)[0] for each in variances]
-    return float(variances[np.argmin(np.round(losses, 9))])
-
-
-def column_weights(points: Floats, codes: Indices) -> Floats:
-    """Return a factor for each column, the greatest 1, that makes the classes likeliest."""
-    n_rows, n_columns = points.shape
-    is_same = codes[:, None] == codes
-    price = _PRICE / np.sqrt(n_rows)
-
-    def cost(factors: Floats) -> tuple[float, Floats]:
-        loss, pulls = _leave_one_out(points * factors, is_same)
-        # The sum over pairs of pull × squared difference. Each row of pulls sums to 0.
-        slopes = pulls.sum(axis=0) @ points**2 - 2 * ((pulls @ points) * points).sum(axis=0)
-        return loss + price * factors @ factors, factors * (slopes + 2 * price)
-
-    start = np.full(n_columns, 2 / np.sqrt(n_columns))
-    found = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": _STEPS}).x
-    squares = found**2 + _FLOOR * np.mean(found**2)
-    return np.asarray(np.sqrt(squares / squares.max())) if squares.any() else np.ones(n_columns)
-
-
-def _leave_one_out(points: Floats, is_same: NDArray[np.bool_]) -> tuple[float, Floats]:
-    """Return the mean loss at σ = 1, and its slope in half of each pair's squared distance."""
-    weights = points @ points.T
-    weights -= weights.diagonal() / 2
-    np.fill_diagonal(weights, -np.inf)
-    weights -= weights.max(axis=1, keepdims=True)
-    np.exp(np.maximum(weights, _FAINTEST, out=weights), out=weights)
-    weights /= weights.sum(axis=1, keepdims=True)
-    own = np.einsum("ij,ij->i", weights, is_same)[:, None]
-    likelihoods = own + 1 / len(points)  # So that one stray label cannot decide the width.
-    weights *= is_same - own
-    weights /= likelihoods * len(points)
-    return float(-np.log(likelihoods).mean()), weights
-
-
-_VALUES_AT_ONCE = 2**21
-_LONGEST_SIDE = 512
-_FAINTEST_PATHS = (
-    -340.0
-)  # Of a log weight. A product of two is still a normal float, and so is fast.
-_DOUBTFUL = 1e-125  # A smaller sum of products may owe its digits to that floor.
+_NEGLIGIBLE_LOG = -60.0  # A window whose log weight is this far below the greatest changes no sum.
+_LOG_FLOOR = -340.0  # A product of two such weights is not yet subnormal, which would be slow.
+_MIN_RELIABLE_SUM = 1e-125  # A smaller sum of products may owe its digits to that floor.
+_TILE_VALUES, _MAX_TILE_SIDE = 2**21, 512  # A tile has a value for each class and pair: 16 MB.
 
 
 @dataclass(frozen=True, eq=False)
 class FisherState:
-    """Parzen windows, sorted by class, and what else a line's length depends on.
+    """The Parzen windows, and what else the length of a line depends on.
 
-    Class c has the windows from ``borders[c]`` to ``borders[c + 1]``. ``variance`` is σ², and
-    ``stretch`` is α/m, both for standardised columns times their ``weights``.
+    Attributes
+    ----------
+    weights : ndarray of shape (n_features,)
+        What each standardised column is multiplied by. All below is in that weighted space.
+    windows : ndarray of shape (n_windows, n_features)
+        The centres of the windows, sorted by class.
+    borders : ndarray of shape (n_classes + 1,)
+        Class c has the windows from ``borders[c]`` up to ``borders[c + 1]``.
+    variance : float
+        The windows' σ².
+    stretch : float
+        The weight of plain squared distance: α over the windows' median squared distance.
     """
 
     schema: Schema
@@ -100,45 +73,44 @@ class FisherState:
     stretch: float
     n_pieces: int
 
-    @property
-    def is_euclidean(self) -> bool:
-        """Never: the metric varies from place to place."""
-        return False
+    is_euclidean = False  # The metric varies from place to place, so no tree can search it.
 
     def points(self, values: Floats) -> Floats:
         """Standardise and weight the columns."""
-        return np.asarray(self.scaling.standardised(values) * self.weights)
+        return np.asarray(self.scaling.standardise(values) * self.weights)
 
     def between(self, rows: Floats, columns: Floats) -> Floats:
-        """Return the lengths, tile by tile. Of a square, half is computed."""
-        out, is_square = np.empty((len(rows), len(columns))), rows is columns
-        side = min(_LONGEST_SIDE, isqrt(_VALUES_AT_ONCE // len(self.borders)))
+        """Return the lengths, tile by tile. Of a symmetric matrix, only half is computed."""
+        out, is_symmetric = np.empty((len(rows), len(columns))), rows is columns
+        side = min(_MAX_TILE_SIDE, isqrt(_TILE_VALUES // len(self.borders)))
         for down, across in product(spans(len(rows), side), spans(len(columns), side)):
-            if is_square and across.start < down.start:
+            if is_symmetric and across.start < down.start:
                 out[down, across] = out[across, down].T
                 continue
-            out[down, across] = self._tile(rows[down], columns[across])
-            if is_square and across == down:
+            out[down, across] = self._lengths(rows[down], columns[across])
+            if is_symmetric and across == down:
                 symmetrise(out[down, across])
         return out
 
-    def _tile(self, starts: Floats, ends: Floats) -> Floats:
+    def _lengths(self, starts: Floats, ends: Floats) -> Floats:
+        """Return the length of the line from each start to each end."""
         first, last = self._log_weights(starts), self._log_weights(ends)
         squares = cdist(starts, ends, "sqeuclidean")
-        plain, lengths = squares * (self.stretch / self.n_pieces**2), np.zeros(squares.shape)
-        before = self._roots_at(first)[:, :, None]
+        euclidean, lengths = squares * (self.stretch / self.n_pieces**2), np.zeros(squares.shape)
+        before = self._root_probabilities(first)[:, :, None]
         for piece in range(1, self.n_pieces + 1):
             if piece < self.n_pieces:
+                # Along a line, each log weight is linear, but for a term that all windows share.
                 share = piece / self.n_pieces
-                after = self._roots_along((1 - share) * first, share * last)
+                after = self._root_probabilities_of_pairs((1 - share) * first, share * last)
             else:
-                after = self._roots_at(last)[:, None, :]
+                after = self._root_probabilities(last)[:, None, :]
             # This is 2 arccos Σ √(p p′), in a form that keeps the digits of small angles.
-            moves = after - before
-            angles = 4 * np.arcsin(np.sqrt(np.einsum("cij,cij->ij", moves, moves)) / 2)
-            lengths += np.sqrt(angles**2 + plain)
+            chords = after - before
+            angles = 4 * np.arcsin(np.sqrt(np.einsum("cij,cij->ij", chords, chords)) / 2)
+            lengths += np.sqrt(angles**2 + euclidean)
             before = after
-        lengths[squares == 0] = 0
+        lengths[squares == 0] = 0  # Rounding would leave equal rows slightly apart.
         return lengths
 
     def _log_weights(self, points: Floats) -> Floats:
@@ -146,46 +118,24 @@ class FisherState:
         logs = (points @ self.windows.T - (self.windows**2).sum(axis=1) / 2) / self.variance
         return np.asarray(logs - logs.max(axis=1, keepdims=True))
 
-    def _roots_at(self, logs: Floats) -> Floats:
-        """Return √p(c|x), by class and point."""
-        sums = np.add.reduceat(_exp(logs), self.borders[:-1], axis=1).T
+    def _root_probabilities(self, logs: Floats) -> Floats:
+        """Return √p(c|x) from log weights, by class and point."""
+        sums = np.add.reduceat(np.exp(logs.clip(_LOG_FLOOR)), self.borders[:-1], axis=1).T
         return np.asarray(np.sqrt(sums / sums.sum(axis=0)))
 
-    def _roots_along(self, first: Floats, last: Floats) -> Floats:
-        """Return √p(c|x), by class and pair, where log weights are the sums of the two given."""
-        left, right = _exp(first), _exp(last)
+    def _root_probabilities_of_pairs(self, first: Floats, last: Floats) -> Floats:
+        """Return √p(c|x) by class and pair, where a pair's log weights are ``first[i] + last[j]``.
+
+        Its weights are then products, so one matrix product sums a class's windows for all pairs.
+        """
+        left, right = np.exp(first.clip(_LOG_FLOOR)), np.exp(last.clip(_LOG_FLOOR))
         sums = np.empty((len(self.borders) - 1, len(first), len(last)))
         for code, (start, stop) in enumerate(pairwise(self.borders)):
             np.matmul(left[:, start:stop], right[:, start:stop].T, out=sums[code])
-        if len(doubtful := np.argwhere(sums.sum(axis=0) < _DOUBTFUL)):
-            _sum_again(first, last, self.borders, doubtful, sums)
+        if len(unreliable := np.argwhere(sums.sum(axis=0) < _MIN_RELIABLE_SUM)):
+            _sum_in_logs(first, last, self.borders, unreliable, sums)
         sums /= sums.sum(axis=0)
         return np.sqrt(sums, out=sums)
-
-
-def _exp(logs: Floats) -> Floats:
-    return np.exp(np.maximum(logs, _FAINTEST_PATHS))
-
-
-@kernel
-def _sum_again(first: Floats, last: Floats, borders: Indices, pairs: Indices, sums: Floats) -> None:
-    """Redo in logarithms the pairs that are so far apart that no window is near both."""
-    for pair in range(len(pairs)):
-        i, j = pairs[pair, 0], pairs[pair, 1]
-        greatest = -np.inf
-        for window in range(first.shape[1]):
-            greatest = max(greatest, first[i, window] + last[j, window])
-        for code in range(len(borders) - 1):
-            total = 0.0
-            for window in range(borders[code], borders[code + 1]):
-                log = first[i, window] + last[j, window] - greatest
-                if log > -60:
-                    total += np.exp(log)
-            sums[code, i, j] = total
-
-
-MAX_WINDOWS = 5_000
-MAX_PIECES = 1_000
 
 
 class FisherMetric(LearnedMetric[FisherState]):
@@ -249,42 +199,97 @@ class FisherMetric(LearnedMetric[FisherState]):
         Parameters
         ----------
         X : array, list of rows or data frame
-            Numbers, dates or durations, with no gaps. Constant columns are ignored.
+            Numbers, dates or durations, with no missing values. Constant columns are ignored.
         y : sequence of strings, integers or booleans
             With one class, the metric is a multiple of standardised Euclidean distance.
-
-        Examples
-        --------
-        >>> from cantortrie.maps import FisherMetric
-        >>> FisherMetric().fit([[0, 4], [1, 4], [8, 4], [9, 4]], list("aabb")).weights_.tolist()
-        [1.0, 0.0]
         """
         alpha = check_number(self.alpha, "alpha", 0, 1e12)
         n_pieces = check_integer(self.n_pieces, "n_pieces", 1, MAX_PIECES)
-        most = check_integer(self.max_windows, "max_windows", 2, MAX_WINDOWS)
+        size = check_integer(self.max_windows, "max_windows", 2, _MAX_WINDOWS)
         weigh, variance = check_flag(self.weigh_columns, "weigh_columns"), None
-        if not is_auto(self.bandwidth, "bandwidth"):
+        if not is_auto(self.bandwidth, "bandwidth"):  # The limits keep the log weights finite.
             variance = check_number(self.bandwidth, "bandwidth", 1e-12, 1e12) ** 2
-        table = numeric(read_rows(X, "X"), "X")
-        scaling = checked_scaling(values := to_floats(table))
-        codes = class_codes(X, y, len(table), "FisherMetric")
-        if codes.max() >= most:
-            raise ValueError(
-                f"y has {codes.max() + 1:,} classes, but max_windows = {most:,}, and each needs one"
-            )
-        rows = sample_by_class(codes, most, generator(self.random_state))
-        windows, codes = scaling.standardised(values[rows]), codes[rows]
+        values, schema, scaling = read_for_learning(X)
+        codes = class_codes(read_classes(X, y, len(values), "FisherMetric", allow_one_class=True))
+        if (n_classes := codes.max() + 1) > size:
+            raise ValueError(f"y has {n_classes:,} classes, but max_windows = {size:,}: raise it")
+        rows = sample_by_class(codes, size, generator(self.random_state))
+        windows, codes = scaling.standardise(values[rows]), codes[rows]
         weights = (varies := scaling.gains > 0).astype(np.float64)
-        if weigh and codes.any():
-            weights[varies] = column_weights(windows[:, varies], codes)
+        if weigh and n_classes > 1:
+            weights[varies] = _column_weights(windows[:, varies], codes)
         windows *= weights
-        state = FisherState(
-            table.schema, scaling, weights, windows, codes.searchsorted(np.arange(codes[-1] + 2)),
-            variance or best_variance(windows, codes), alpha / median_square(windows), n_pieces,
-        )  # fmt: skip
+        median = positive_median(pdist(windows, "sqeuclidean"))
+        variance, stretch = variance or _best_variance(windows, codes, median), alpha / median
+        borders = codes.searchsorted(np.arange(n_classes + 1))
+        state = FisherState(schema, scaling, weights, windows, borders, variance, stretch, n_pieces)
         return self.import_state(state)
 
-    def import_state(self, state: FisherState) -> Self:
-        """Take in a fitted state."""
+    import_state = TableEstimator.import_state  # FORWARD
+
+    def _set_attributes(self, state: FisherState) -> None:
         self.bandwidth_, self.weights_ = float(np.sqrt(state.variance)), state.weights.copy()
-        return super().import_state(state)
+
+
+def _best_variance(points: Floats, codes: Indices, median_square: float) -> float:
+    """Return the σ² under which each point's class is likeliest, given the other points."""
+    same_class, variances = codes[:, None] == codes, median_square * _VARIANCES
+    losses = [_leave_one_out_loss(points / np.sqrt(each), same_class)[0] for each in variances]
+    # Losses that differ only by rounding count as ties, and the widest window then wins.
+    return float(variances[np.argmin(np.round(losses, 9))])
+
+
+def _column_weights(points: Floats, codes: Indices) -> Floats:
+    """Return the weights, the greatest 1, that maximise the penalised leave-one-out likelihood."""
+    n_rows, n_columns = points.shape
+    same_class, penalty = codes[:, None] == codes, _WEIGHT_PENALTY / np.sqrt(n_rows)
+
+    def cost(weights: Floats) -> tuple[float, Floats]:
+        loss, slopes = _leave_one_out_loss(points * weights, same_class)
+        # For each column, Σ slopes[i, j] (xᵢ − xⱼ)². The xᵢ² term is 0, as each row of slopes sums
+        # to 0.
+        by_column = slopes.sum(axis=0) @ points**2 - 2 * ((slopes @ points) * points).sum(axis=0)
+        return loss + penalty * weights @ weights, weights * (by_column + 2 * penalty)
+
+    # At the start, a typical pair is a few σ apart, whatever the number of columns.
+    start, options = np.full(n_columns, 2 / np.sqrt(n_columns)), {"maxiter": _WEIGHT_STEPS}
+    found = minimize(cost, start, jac=True, method="L-BFGS-B", options=options).x
+    squares = found**2 + _WEIGHT_FLOOR * np.mean(found**2)
+    return np.asarray(np.sqrt(squares / squares.max())) if squares.any() else np.ones(n_columns)
+
+
+def _leave_one_out_loss(points: Floats, same_class: NDArray[np.bool_]) -> tuple[float, Floats]:
+    """Return the mean log loss at σ = 1, and its derivative in half of each squared distance."""
+    # One square matrix is reused: it holds log weights, then weights, and at last derivatives.
+    weights = points @ points.T
+    weights -= weights.diagonal() / 2
+    np.fill_diagonal(weights, -np.inf)
+    weights -= weights.max(axis=1, keepdims=True)
+    np.exp(np.maximum(weights, _NEGLIGIBLE_LOG, out=weights), out=weights)
+    weights /= weights.sum(axis=1, keepdims=True)
+    of_own_class = np.einsum("ij,ij->i", weights, same_class)[:, None]
+    likelihoods = of_own_class + 1 / len(points)  # So that one stray label cannot decide the width.
+    weights *= same_class - of_own_class
+    weights /= likelihoods * len(points)
+    return float(-np.log(likelihoods).mean()), weights
+
+
+@kernel
+def _sum_in_logs(
+    first: Floats, last: Floats, borders: Indices, pairs: Indices, sums: Floats
+) -> None:
+    """Sum each class's weights again, for pairs so far apart that no window is near both ends.
+
+    Taking out each pair's greatest log weight avoids the underflow that spoiled the first sums.
+    """
+    for i, j in pairs:
+        greatest = -np.inf
+        for window in range(first.shape[1]):
+            greatest = max(greatest, first[i, window] + last[j, window])
+        for code in range(len(borders) - 1):
+            total = 0.0
+            for window in range(borders[code], borders[code + 1]):
+                log = first[i, window] + last[j, window] - greatest
+                if log > _NEGLIGIBLE_LOG:
+                    total += np.exp(log)
+            sums[code, i, j] = total

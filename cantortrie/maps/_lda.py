@@ -1,4 +1,12 @@
-"""An ensemble of randomly projected Fisher discriminants (Durrant and Kabán, 2015)."""
+"""An ensemble of randomly projected Fisher discriminants (Durrant and Kabán, 2015).
+
+Let Σ be the covariance within classes. Where LDA uses its inverse, the ensemble uses the mean of
+Rᵀ(RΣRᵀ)⁻¹R over random projections R, each with k rows.
+
+A normal R is as likely as any rotation of it, so the expected matrix has the eigenvectors of Σ,
+and one eigenvalue for all of its null space. Only those eigenvalues are averaged. That removes
+the noise off the diagonal, and a draw needs as many columns as Σ has rank, not as X has columns.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,98 +16,17 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 from scipy.sparse.linalg import aslinearoperator
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import column_or_1d
 
 from cantortrie._core.checks import check_flag, check_integer, generator
 from cantortrie._core.limits import check_memory
-from cantortrie._data.estimator import TableEstimator
+from cantortrie._data.estimator import TableEstimator, class_array, read_classes
 from cantortrie._data.table import Schema
-from cantortrie._measures.dissimilarities import Floats
-from cantortrie.maps._inputs import averaging, column_ranges, read_classes, read_numbers
-
-# The mean of Rᵀ(RΣRᵀ)⁻¹R over random projections R, applied to the class means.
-#
-# A normal R is as likely as any rotation of it, so the expected matrix has the eigenvectors of Σ,
-# and one eigenvalue for all of its null space. Only those eigenvalues are averaged. That removes
-# the noise off the diagonal, and a draw needs as many columns as Σ has rank, not as X has columns.
+from cantortrie._measures.dissimilarities import Floats, Indices
+from cantortrie.maps._inputs import class_averager, column_ranges, read_numbers, to_dense
 
 _ROUNDING = 1e-13  # A sum of squares below this share of the whole is taken for 0.
-_OUTSIDE = 1e-6  # The share of the means' length in the null space that is more than rounding.
-
-
-def discriminants(
-    rows: Any, codes: NDArray[Any], k: int | None, n_draws: int, random: np.random.Generator
-) -> tuple[Floats, Floats, int]:
-    """Return each class's weights and intercept, and the k that was used."""
-    means = averaging(codes) @ rows
-    means = means.toarray() if sparse.issparse(means) else means
-    centre = means.mean(axis=0)
-    offsets = (means - centre).T
-    freedom = len(codes) - len(means)
-    axes, squares = _scatter(rows, means, codes)
-    if len(squares):
-        along = axes.T @ offsets
-        outside = offsets - axes @ along
-        is_singular = bool(np.linalg.norm(outside) > _OUTSIDE * np.linalg.norm(offsets))
-        k = _choose_k(k, len(squares), freedom, is_singular)
-        inverses, elsewhere = mean_inverse(squares / freedom, k, n_draws, random)
-        weights = axes @ (inverses[:, None] * along) + is_singular * elsewhere * outside
-    elif k is None:  # No class has any spread, so the nearest mean is all there is to go by.
-        weights, k = offsets, 0
-    else:
-        raise ValueError("n_components must be None, since no class has two rows that differ")
-    return weights.T, -(weights.T * (centre + means)).sum(axis=1) / 2, k
-
-
-def mean_inverse(
-    variances: Floats, k: int, n_draws: int, random: np.random.Generator
-) -> tuple[Floats, float]:
-    """Return the mean matrix's eigenvalues: for each of Σ's positive ones, and for its zeros."""
-    leverages, elsewhere = np.zeros(len(variances)), 0.0
-    for _ in range(n_draws):
-        # RΣRᵀ is this matrix's square, which would have lost half of the digits.
-        root = np.sqrt(variances)[:, None] * random.standard_normal((len(variances), k))
-        basis, triangle = linalg.qr(root, mode="economic", check_finite=False)
-        leverages += (basis**2).sum(axis=1)
-        elsewhere += (linalg.lapack.dtrtri(triangle)[0] ** 2).sum()
-        if k == len(variances):  # Every draw gives Σ's inverse.
-            return 1 / variances, elsewhere
-    return leverages / variances / n_draws, elsewhere / n_draws
-
-
-def _choose_k(k: int | None, rank: int, freedom: int, is_singular: bool) -> int:
-    """Allow all dimensions, unless the means differ along some in which no class varies."""
-    if k is None:
-        return max(1, rank // 2 if is_singular else min(rank, freedom // 2))
-    most = max(1, rank - 2) if is_singular else rank
-    if check_integer(k, "n_components", 1) > most:
-        raise ValueError(
-            f"n_components must be from 1 to {most:,}, not {k}: the covariance within classes "
-            f"{'is singular, with' if is_singular else 'has'} rank {rank:,}"
-        )
-    return int(k)
-
-
-def _scatter(rows: Any, means: Floats, codes: NDArray[Any]) -> tuple[Any, Floats]:
-    """Return the principal axes of the scatter within classes, and its positive eigenvalues."""
-    n_rows, n_columns = rows.shape
-    check_memory(40 * n_rows * min(rows.shape), "the scatter within classes", "Fit fewer rows")
-    floor = _ROUNDING * (rows**2).sum()
-    if n_rows > n_columns:
-        dense = rows.toarray() if sparse.issparse(rows) else rows
-        _, roots, axes = linalg.svd(dense - means[codes], full_matrices=False)
-        kept = roots**2 > _ROUNDING**0.5 * floor  # Nothing was squared, so more digits hold.
-        return axes[kept].T, roots[kept] ** 2
-    # Centring the products of rows, and not the rows, keeps sparse ones sparse.
-    products = rows @ rows.T
-    products = products.toarray() if sparse.issparse(products) else products
-    for _ in range(2):
-        products = (products - (averaging(codes) @ products)[codes]).T
-    squares, vectors = linalg.eigh(products)
-    kept = np.flatnonzero(squares > floor)[::-1]
-    vectors = vectors[:, kept] / np.sqrt(squares[kept])
-    vectors -= (averaging(codes) @ vectors)[codes]
-    return aslinearoperator(rows.T) @ aslinearoperator(vectors), squares[kept]
+_NULL_TOLERANCE = 1e-6  # A smaller share of the means' length in Σ's null space is only rounding.
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,12 +40,12 @@ class DiscriminantState:
     n_components: int
 
 
-class ProjectedLDA(ClassifierMixin, TableEstimator):
+class ProjectedLDA(ClassifierMixin, TableEstimator[DiscriminantState]):
     """Classify rows that have far more columns than there are rows to learn from.
 
     Fisher's linear discriminant is averaged over random projections, which regularises it with
     nothing to tune. Classes have equal priors, and scores are not calibrated. X may be sparse,
-    but has no gaps or categories.
+    but has no missing values or categories.
 
     Parameters
     ----------
@@ -127,6 +54,7 @@ class ProjectedLDA(ClassifierMixin, TableEstimator):
         covariance within classes. That grows to the whole rank, which is plain LDA, once there
         are about twice as many rows as columns.
     n_projections : int
+        The number of projections that are averaged.
     scale : bool
         Divide each column by its range, so that units do not matter.
     random_state : int, Generator or RandomState, optional
@@ -169,34 +97,27 @@ class ProjectedLDA(ClassifierMixin, TableEstimator):
         ----------
         X : array, sparse matrix, list of rows or data frame
         y : sequence of strings, integers or booleans
-
-        Examples
-        --------
-        >>> from cantortrie import maps
-        >>> maps.ProjectedLDA().fit([[0], [1], [8], [9]], list("bbaa")).classes_.tolist()
-        ['a', 'b']
         """
         n_draws = check_integer(self.n_projections, "n_projections", 1)
-        if y is None:
-            raise ValueError("ProjectedLDA requires y to be passed, but the target y is None")
         values, schema = read_numbers(X, type(self).__name__)
-        classes, codes = read_classes(X, y, values.shape[0])
-        column_or_1d(y, warn=True)  # Only for its warning.
+        labels = read_classes(X, y, values.shape[0], "ProjectedLDA")
+        classes, codes = class_array(labels), labels.codes.astype(np.intp)
+        column_or_1d(y, warn=True)  # scikit-learn expects a warning if y is a column vector.
+        # About six arrays of floats have the shape of the class means.
         check_memory(48 * len(classes) * values.shape[1], "the class means", "Use fewer classes")
-        ranges = column_ranges(values)
+        ranges, random = column_ranges(values), generator(self.random_state)
         varies = np.flatnonzero(ranges)
         units = ranges[varies] if check_flag(self.scale, "scale") else np.ones(len(varies))
-        rows, origin = _near_origin(values[:, varies], units)
-        found, intercepts, k = discriminants(
-            rows, codes, self.n_components, n_draws, generator(self.random_state)
-        )
+        rows, origin = _shift_and_scale(values[:, varies], units)
+        found, intercepts, k = _discriminants(rows, codes, self.n_components, n_draws, random)
+        # Return to the data's own units. A constant column gets a weight of 0.
         weights = np.zeros((len(classes), len(ranges)))
         weights[:, varies] = found / units
         intercepts -= weights[:, varies] @ origin
         return self.import_state(DiscriminantState(schema, classes, weights, intercepts, k))
 
     def decision_function(self, X: Any) -> Floats:
-        """Return each class's score or, for two classes, the second's lead.
+        """Return each class's score or, for two classes, the second's score less the first's.
 
         Parameters
         ----------
@@ -205,13 +126,6 @@ class ProjectedLDA(ClassifierMixin, TableEstimator):
         Returns
         -------
         ndarray of shape (len(X), n_classes) or (len(X),)
-
-        Examples
-        --------
-        >>> from cantortrie import maps
-        >>> model = maps.ProjectedLDA().fit([[0], [2], [8], [10]], list("aabb"))
-        >>> model.decision_function([[4], [7]]).round(6).tolist()
-        [-4.0, 8.0]
         """
         schema = self.export_state().schema
         scores = read_numbers(X, type(self).__name__, schema)[0] @ self.coef_.T + self.intercept_
@@ -227,30 +141,16 @@ class ProjectedLDA(ClassifierMixin, TableEstimator):
         Returns
         -------
         ndarray of shape (len(X),)
-
-        Examples
-        --------
-        >>> from cantortrie import maps
-        >>> maps.ProjectedLDA().fit([[0], [2], [8], [10]], list("aabb")).predict([[7]]).tolist()
-        ['b']
         """
         scores = self.decision_function(X)
         winners = (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
         return np.asarray(self.classes_[winners])
 
-    def export_state(self) -> DiscriminantState:
-        """Hand out the fitted state."""
-        check_is_fitted(self)
-        return self._state
-
-    def import_state(self, state: DiscriminantState) -> Self:
-        """Take in a fitted state."""
-        self._state, self.classes_, self.n_components_ = state, state.classes, state.n_components
+    def _set_attributes(self, state: DiscriminantState) -> None:
+        self.classes_, self.n_components_ = state.classes, state.n_components
         self.coef_, self.intercept_ = state.weights, state.intercepts
-        if len(state.classes) == 2:
+        if len(state.classes) == 2:  # As in scikit-learn, two classes share one score.
             self.coef_, self.intercept_ = np.diff(self.coef_, axis=0), np.diff(self.intercept_)
-        self._remember(state.schema)
-        return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -258,13 +158,101 @@ class ProjectedLDA(ClassifierMixin, TableEstimator):
         return tags
 
 
-def _near_origin(values: Any, units: Floats) -> tuple[Any, Floats]:
-    """Scale columns, and shift those that are far from 0, whose products would lose digits."""
+def _shift_and_scale(values: Any, units: Floats) -> tuple[Any, Floats]:
+    """Scale the columns, and centre them, since products of values far from 0 would lose digits.
+
+    Return the rows and the shift. Sparse rows are changed in place, and stay sparse.
+    """
     if not sparse.issparse(values):
         origin = values.mean(axis=0)
         return (values - origin) / units, origin
     values.sum_duplicates()
+    # Only a column that is stored in every row is centred. Any other holds a 0, and so is near 0.
     is_full = np.bincount(values.indices, minlength=len(units)) == values.shape[0]
-    origin = np.where(is_full, values.mean(axis=0), 0)  # Any other column holds a 0.
+    origin = np.where(is_full, values.mean(axis=0), 0)
     values.data = (values.data - origin[values.indices]) / units[values.indices]
     return values, origin
+
+
+def _discriminants(
+    rows: Any, codes: Indices, k: int | None, n_draws: int, random: np.random.Generator
+) -> tuple[Floats, Floats, int]:
+    """Return each class's weights and intercept, and the k that was used."""
+    means = to_dense(class_averager(codes) @ rows)
+    centre = means.mean(axis=0)
+    offsets, degrees_of_freedom = (means - centre).T, len(codes) - len(means)
+    axes, scatter = _within_class_scatter(rows, means, codes)
+    if len(scatter):
+        # Split the class means into their parts in the range of Σ, and in its null space.
+        in_range = axes.T @ offsets
+        in_null = offsets - axes @ in_range
+        is_singular = bool(np.linalg.norm(in_null) > _NULL_TOLERANCE * np.linalg.norm(offsets))
+        k = _choose_k(k, len(scatter), degrees_of_freedom, is_singular)
+        inverses, null_inverse = _mean_inverse(scatter / degrees_of_freedom, k, n_draws, random)
+        weights = axes @ (inverses[:, None] * in_range) + is_singular * null_inverse * in_null
+    elif k is None:  # No class has any spread, so the nearest mean is all there is to go by.
+        weights, k = offsets, 0
+    else:
+        raise ValueError("n_components must be None, since no class has two rows that differ")
+    return weights.T, -(weights.T * (centre + means)).sum(axis=1) / 2, k
+
+
+def _within_class_scatter(rows: Any, means: Floats, codes: Indices) -> tuple[Any, Floats]:
+    """Return the eigenvectors of the scatter within classes, and its positive eigenvalues.
+
+    For wide rows the eigenvectors are a linear operator, since their matrix would be dense.
+    """
+    n_rows, n_columns = rows.shape
+    # The decomposition holds about five such arrays of floats.
+    check_memory(40 * n_rows * min(rows.shape), "the scatter within classes", "Fit fewer rows")
+    floor = _ROUNDING * (rows**2).sum()
+    if n_rows > n_columns:
+        _, singular, axes = linalg.svd(to_dense(rows) - means[codes], full_matrices=False)
+        kept = singular**2 > _ROUNDING**0.5 * floor  # Nothing was squared, so more digits hold.
+        return axes[kept].T, singular[kept] ** 2
+    # Take the class means out of the Gram matrix, from each side, so that sparse rows stay sparse.
+    gram, averager = to_dense(rows @ rows.T), class_averager(codes)
+    for _ in range(2):
+        gram = (gram - (averager @ gram)[codes]).T
+    scatter, vectors = linalg.eigh(gram)
+    kept = np.flatnonzero(scatter > floor)[::-1]
+    vectors = vectors[:, kept] / np.sqrt(scatter[kept])
+    vectors -= (averager @ vectors)[codes]
+    return aslinearoperator(rows.T) @ aslinearoperator(vectors), scatter[kept]
+
+
+def _choose_k(k: int | None, rank: int, degrees_of_freedom: int, is_singular: bool) -> int:
+    """Check the dimension of the projections, or choose it.
+
+    ``is_singular`` says that the means differ along a direction in which no class varies. The
+    ensemble's matrix then has no mean beyond a dimension of the rank less 2.
+    """
+    if k is None:
+        return max(1, rank // 2 if is_singular else min(rank, degrees_of_freedom // 2))
+    most = max(1, rank - 2) if is_singular else rank
+    if check_integer(k, "n_components", 1) > most:
+        raise ValueError(
+            f"n_components must be from 1 to {most:,}, not {k}: the covariance within classes "
+            f"{'is singular, with' if is_singular else 'has'} rank {rank:,}"
+        )
+    return int(k)
+
+
+def _mean_inverse(
+    variances: Floats, k: int, n_draws: int, random: np.random.Generator
+) -> tuple[Floats, float]:
+    """Return the mean matrix's eigenvalues: one for each of Σ's ``variances``, and one for its 0s.
+
+    On Σ's range, the diagonal of one draw's matrix is the leverages of Σ^½ Rᵀ over the variances.
+    On its null space, the expected diagonal is the trace of (RΣRᵀ)⁻¹.
+    """
+    leverages, trace = np.zeros(len(variances)), 0.0
+    for _ in range(n_draws):
+        # Factor Σ^½ Rᵀ itself, since forming RΣRᵀ would lose half of the digits.
+        root = np.sqrt(variances)[:, None] * random.standard_normal((len(variances), k))
+        basis, triangle = linalg.qr(root, mode="economic", check_finite=False)
+        leverages += (basis**2).sum(axis=1)
+        trace += (linalg.lapack.dtrtri(triangle)[0] ** 2).sum()
+        if k == len(variances):  # Every draw gives Σ's inverse.
+            return 1 / variances, trace
+    return leverages / variances / n_draws, trace / n_draws

@@ -1,4 +1,7 @@
-"""How well a map keeps the neighbours of its data."""
+"""How well a map keeps the neighbours of its data. docs/maps.md defines each figure.
+
+Throughout, r is one row's rank from another in the data, and s is its rank in the map.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,118 +19,17 @@ from cantortrie._measures.dissimilarities import Dissimilarities, Floats, Indice
 from cantortrie._measures.given import to_floats
 from cantortrie._report.terminal import field
 from cantortrie.maps._affinities import finite_precisions
-from cantortrie.maps._inputs import Source, is_named
-from cantortrie.proximity._neighbours import hubness_of
+from cantortrie.maps._engine import MIN_MAP_ROWS, NERV_PERPLEXITY
+from cantortrie.maps._inputs import MapInput, is_named
+from cantortrie.proximity._diagnosis import count_occurrences
 
-_PERPLEXITY = 20
-_GREATEST_PRECISION = 1e200  # Rows that all but coincide could make a loss overflow.
-_PAIRS_AT_ONCE = 2**18  # A block has about ten arrays of this size.
+# Some rows; their ranks r and s of all the other rows; and their sums of KL(q‖p) and KL(p‖q).
+_RankedBlock = tuple[Indices, Indices, Indices, tuple[float, float]]
 
-
-@dataclass
-class Tally:
-    """Sums over some rows, of their ranks r in the data and s in the map.
-
-    Attributes
-    ----------
-    joined : ndarray
-        For each K from 0, the pairs with max(r, s) = K.
-    lost, occurrences : ndarray
-        For each row, its k nearest with s > k, and the rows that have it among their k nearest.
-    intruded, extruded : int
-        The sums of r - k over false neighbours, and of s - k over missed ones.
-    precision_loss, recall_loss : float
-        The sums of KL(q‖p) and of KL(p‖q).
-    """
-
-    joined: Indices
-    lost: Indices
-    occurrences: Indices
-    intruded: int = 0
-    extruded: int = 0
-    precision_loss: float = 0.0
-    recall_loss: float = 0.0
-
-    def add(self, rows: Indices, r: Indices, s: Indices, k: int) -> None:
-        """Count the ranks of each row's other rows."""
-        self.joined += np.bincount(np.maximum(r, s).ravel(), minlength=len(self.joined))
-        at, others = np.nonzero(r <= k)
-        beyond = (s[at, others] - k).clip(0)
-        self.lost[rows] = np.count_nonzero(beyond.reshape(-1, k), axis=1)
-        np.add.at(self.occurrences, others + (others >= rows[at]), 1)
-        self.extruded += int(beyond.sum())
-        self.intruded += int((r[s <= k] - k).clip(0).sum())
-
-
-def tally(
-    data: Dissimilarities,
-    points: Floats,
-    sample: Indices,
-    k: int,
-    random: np.random.Generator,
-    workers: Workers,
-) -> Tally:
-    """Compare the neighbours that some rows have in the data with those in the map."""
-    n, everyone = data.n_rows, data.everyone
-    points = np.ldexp(points, -np.frexp(np.abs(points).max())[1])  # No square then overflows.
-    blocks = [sample[some] for some in spans(len(sample), _PAIRS_AT_ONCE // n)]
-
-    def distances(rows: Indices) -> list[Floats]:
-        others = everyone != rows[:, None]
-        both = data.block(rows, everyone), cdist(points[rows], points)
-        return [values[others].reshape(len(rows), n - 1) for values in both]
-
-    sums = workers.map(lambda rows: [each.sum() for each in distances(rows)], blocks, "Scaling")
-    data_mean, map_mean = np.sum(list(sums), axis=0) / (len(sample) * (n - 1))
-    if not data_mean:
-        raise ValueError("all the rows of X are equal, so there are no neighbours to keep")
-
-    def compare(job: tuple[Indices, np.random.Generator]) -> tuple[Indices, Indices, float, float]:
-        rows, ties = job
-        given, drawn = distances(rows)
-        losses = _divergences((given / data_mean) ** 2, (drawn / (map_mean or 1)) ** 2)
-        return _ranks(given, ties), _ranks(drawn, ties), *losses
-
-    # Each block has its own generator, so that threads cannot change the result.
-    seeds = random.integers(2**63, size=len(blocks))
-    jobs = list(zip(blocks, map(np.random.default_rng, seeds), strict=True))
-    total, results = Tally(*np.zeros((3, n), dtype=np.intp)), workers.map(compare, jobs, "Ranking")
-    for rows, (r, s, precision_loss, recall_loss) in zip(blocks, results, strict=True):
-        total.add(rows, r, s, k)
-        total.precision_loss += precision_loss
-        total.recall_loss += recall_loss
-    if len(sample) < n:  # A sample names each row too seldom to tell a hub.
-        total.occurrences = hubness_of(data, k, random).occurrence
-    return total
-
-
-def _ranks(values: Floats, random: np.random.Generator) -> Indices:
-    """Rank each row's values from 1, with ties in random order."""
-    order, ranks = values.argsort(axis=1), np.empty(values.shape, dtype=np.intp)
-    for row, by_value, out in zip(values, order, ranks, strict=True):
-        ties = np.diff(row[by_value]) == 0
-        if ties.any():
-            tied = np.flatnonzero(np.append(ties, False) | np.append(False, ties))
-            runs = np.append(0, ~ties).cumsum()[tied]
-            shuffled = (runs * len(tied) + random.permutation(len(tied))).argsort()
-            by_value[tied] = by_value[tied[shuffled]]
-        out[by_value] = np.arange(1, len(row) + 1)
-    return ranks
-
-
-def _divergences(given: Floats, drawn: Floats) -> tuple[float, float]:
-    """Sum KL(q‖p) and KL(p‖q) from squared distances. Both use the data's precisions."""
-    beta = finite_precisions(given, min(_PERPLEXITY, given.shape[1] / 2))[:, None]
-    beta = beta.clip(max=_GREATEST_PRECISION)
-    log_p, log_q = log_softmax(-beta * given, axis=1), log_softmax(-beta * drawn, axis=1)
-    odds = log_q - log_p
-    precision, recall = (np.exp(log_q) * odds).sum(), -(np.exp(log_p) * odds).sum()
-    return max(0.0, float(precision)), max(0.0, float(recall))  # Rounding may go below 0.
-
-
-_FEWEST_ROWS = 4
-_NEIGHBOURS = 10
-_SAMPLED_PAIRS, _FEWEST_SAMPLED_ROWS = 20_000_000, 200
+# Ranking takes time in proportion to the pairs. More sampled rows give steadier figures.
+_MAX_PAIRS, _MIN_SAMPLED_ROWS = 20_000_000, 200
+_BLOCK_PAIRS = 2**18  # A block needs about ten arrays of this size, so about 20 MB.
+_MAX_BETA = 1e200  # Rows that almost coincide have a huge β, which could make a loss overflow.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -176,17 +78,17 @@ class MapQuality:
     hub_correlation: float
 
     def __repr__(self) -> str:
-        return "\n".join(line for label, text in self._facts() for line in field(label, text))
-
-    def _facts(self) -> Iterator[tuple[str, str]]:
         sample = f"a sample of {len(self.sample):,} of " if len(self.sample) < self.n_rows else ""
-        yield "Rows", f"{sample}{self.n_rows:,}"
-        yield "All scales", f"area under R_NX {self.auc:.3f} (1 is perfect, 0 is random)"
         ranks = f"trustworthiness {self.trustworthiness:.3f}, continuity {self.continuity:.3f}"
-        yield f"{self.n_neighbors:,} nearest", f"{ranks}; {self.lost.mean():.0%} lost"
         losses = f"precision {self.smoothed_precision:.3g}, recall {self.smoothed_recall:.3g}"
-        yield "Losses", f"smoothed {losses} (0 is best)"
-        yield "Hubs", f"rank correlation of hubness with neighbours lost {self.hub_correlation:.2f}"
+        facts = {
+            "Rows": f"{sample}{self.n_rows:,}",
+            "All scales": f"area under R_NX {self.auc:.3f} (1 is perfect, 0 is random)",
+            f"{self.n_neighbors:,} nearest": f"{ranks}; {self.lost.mean():.0%} lost",
+            "Losses": f"smoothed {losses} (0 is best)",
+            "Hubs": f"rank correlation of hubness with neighbours lost {self.hub_correlation:.2f}",
+        }
+        return "\n".join(line for label, text in facts.items() for line in field(label, text))
 
 
 def map_quality(
@@ -233,33 +135,21 @@ def map_quality(
     points, workers = to_floats(read_numeric(Y, "Y")), Workers(n_jobs)
     if _is_one_column(X) and not is_named(metric, "precomputed"):
         X = read_table(X)
-    data = Source.of(X, metric, n_jobs=n_jobs, random_state=random_state).dissimilarities
-    n = data.n_rows
+    data = MapInput.fit(X, metric, n_jobs=n_jobs, random_state=random_state).dissimilarities
+    n, random = data.n_rows, generator(random_state)
     if len(points) != n:
         raise ValueError(f"X and Y must have the same rows, but X has {n:,} and Y {len(points):,}")
-    if n < _FEWEST_ROWS:
-        raise ValueError(f"judging a map takes at least {_FEWEST_ROWS} rows, and X has {n}")
-    k, random = _neighbours(n_neighbors, n), generator(random_state)
-    sample = _sample(n, max_samples, random)
-    found, sizes = tally(data, points, sample, k, random, workers), np.arange(1, n - 1)
-    kept = found.joined.cumsum()[sizes] / (len(sample) * sizes)
-    r_nx = ((n - 1) * kept - sizes) / (n - 1 - sizes)
-    worst = len(sample) * k * (2 * n - 3 * k - 1) / 2
-    lost, hubness = found.lost[sample] / k, found.occurrences[sample]
-    return MapQuality(
-        n_rows=n,
-        n_neighbors=k,
-        sample=sample,
-        r_nx=r_nx,
-        auc=float(np.average(r_nx, weights=1 / sizes)),
-        trustworthiness=1 - found.intruded / worst,
-        continuity=1 - found.extruded / worst,
-        smoothed_precision=found.precision_loss / len(sample),
-        smoothed_recall=found.recall_loss / len(sample),
-        lost=lost,
-        hubness=hubness,
-        hub_correlation=float(spearmanr(lost, hubness)[0] if np.ptp(lost) * np.ptp(hubness) else 0),
-    )
+    if n < MIN_MAP_ROWS:
+        raise ValueError(f"judging a map takes at least {MIN_MAP_ROWS} rows, and X has {n}")
+    k = min(10, n // 4) if n_neighbors is None else check_integer(n_neighbors, "n_neighbors", 1)
+    if 2 * k >= n:  # The normalisation of trustworthiness holds only below that.
+        raise ValueError(f"n_neighbors must be under half of the {n:,} rows, not {k:,}")
+    if max_samples is None:
+        max_samples = max(_MAX_PAIRS // n, _MIN_SAMPLED_ROWS)
+    sample = np.arange(n)
+    if n > check_integer(max_samples, "max_samples", 1):
+        sample = np.sort(random.choice(n, max_samples, replace=False))
+    return _summarise(_rank_blocks(data, points, sample, random, workers), data, k, random)
 
 
 def _is_one_column(X: Any) -> bool:
@@ -268,18 +158,101 @@ def _is_one_column(X: Any) -> bool:
     return len(getattr(X, "shape", ())) == 1
 
 
-def _neighbours(n_neighbors: Any, n: int) -> int:
-    if n_neighbors is None:
-        return min(_NEIGHBOURS, n // 4)
-    k = check_integer(n_neighbors, "n_neighbors", 1)
-    if 2 * k >= n:
-        raise ValueError(f"n_neighbors must be under half of the {n:,} rows, not {k:,}")
-    return k
+def _summarise(
+    blocks: Iterator[_RankedBlock], data: Dissimilarities, k: int, random: np.random.Generator
+) -> MapQuality:
+    """Add up blocks of ranks, one at a time, so that no square matrix is ever held."""
+    n, false_excess, missed_excess, losses = data.n_rows, 0, 0, np.zeros(2)
+    by_greater_rank, n_lost, occurrences, is_sampled = np.zeros((4, n), dtype=np.intp)
+    for rows, r, s, block_losses in blocks:
+        is_sampled[rows] = 1
+        # A pair is among the K nearest in both spaces for every K from max(r, s) on.
+        by_greater_rank += np.bincount(np.maximum(r, s).ravel(), minlength=n)
+        at, others = np.nonzero(r <= k)
+        # A row's own column was dropped, so the columns after it have moved down by one.
+        occurrences += np.bincount(others + (others >= rows[at]), minlength=n)
+        excess = (s[at, others] - k).clip(0)
+        n_lost[rows] = np.count_nonzero(excess.reshape(-1, k), axis=1)
+        missed_excess += int(excess.sum())
+        false_excess += int((r[s <= k] - k).clip(0).sum())
+        losses += block_losses
+    sample, sizes = np.flatnonzero(is_sampled), np.arange(1, n - 1)
+    if len(sample) < n:  # A sample names each row too seldom to tell a hub.
+        occurrences = count_occurrences(data, k, random)
+    share_kept = by_greater_rank.cumsum()[sizes] / (len(sample) * sizes)
+    r_nx = ((n - 1) * share_kept - sizes) / (n - 1 - sizes)
+    worst_excess = len(sample) * k * (2 * n - 3 * k - 1) / 2  # If the k nearest came last.
+    lost, hubness = n_lost[sample] / k, occurrences[sample]
+    return MapQuality(
+        n_rows=n,
+        n_neighbors=k,
+        sample=sample,
+        r_nx=r_nx,
+        auc=float(np.average(r_nx, weights=1 / sizes)),
+        trustworthiness=1 - false_excess / worst_excess,
+        continuity=1 - missed_excess / worst_excess,
+        smoothed_precision=float(losses[0] / len(sample)),
+        smoothed_recall=float(losses[1] / len(sample)),
+        lost=lost,
+        hubness=hubness,
+        hub_correlation=float(spearmanr(lost, hubness)[0] if np.ptp(lost) * np.ptp(hubness) else 0),
+    )
 
 
-def _sample(n: int, max_samples: Any, random: np.random.Generator) -> Indices:
-    if max_samples is None:
-        max_samples = max(_SAMPLED_PAIRS // n, _FEWEST_SAMPLED_ROWS)
-    if n <= check_integer(max_samples, "max_samples", 1):
-        return np.arange(n)
-    return np.sort(random.choice(n, max_samples, replace=False))
+def _rank_blocks(
+    data: Dissimilarities, Y: Floats, sample: Indices, random: np.random.Generator, workers: Workers
+) -> Iterator[_RankedBlock]:
+    """Rank all other rows from each sampled row, in the data and in the map ``Y``."""
+    n, everyone = data.n_rows, data.everyone
+    # Scaling by a power of 2 is exact, and keeps the squares from overflowing or underflowing.
+    Y = np.ldexp(Y, -np.frexp(np.abs(Y).max())[1])
+    blocks = [sample[some] for some in spans(len(sample), _BLOCK_PAIRS // n)]
+
+    def distances(rows: Indices) -> list[Floats]:
+        others = everyone != rows[:, None]
+        both = data.block(rows, everyone), cdist(Y[rows], Y)
+        return [values[others].reshape(len(rows), n - 1) for values in both]
+
+    # The smoothed losses need both spaces at a mean distance of 1, which takes a first pass.
+    sums = workers.map(lambda rows: [each.sum() for each in distances(rows)], blocks, "Scaling")
+    data_mean, map_mean = np.sum(list(sums), axis=0) / (len(sample) * (n - 1))
+    if not data_mean:
+        raise ValueError("all the rows of X are equal, so there are no neighbours to keep")
+
+    def rank(job: tuple[Indices, int]) -> _RankedBlock:
+        rows, ties = job[0], np.random.default_rng(job[1])
+        in_data, in_map = distances(rows)
+        losses = _smoothed_losses((in_data / data_mean) ** 2, (in_map / (map_mean or 1)) ** 2)
+        return rows, _ranks(in_data, ties), _ranks(in_map, ties), losses
+
+    # Each block has its own seed, so that threads cannot change the result.
+    seeds = random.integers(2**63, size=len(blocks))
+    return workers.map(rank, list(zip(blocks, seeds, strict=True)), "Ranking")
+
+
+def _ranks(values: Floats, random: np.random.Generator) -> Indices:
+    """Rank each row's values from 1, with ties in random order.
+
+    A fixed order would agree between the data and the map, and so give credit for ties.
+    """
+    orders, ranks = values.argsort(axis=1), np.empty(values.shape, dtype=np.intp)
+    for row, order, out in zip(values, orders, ranks, strict=True):
+        equals_next = np.diff(row[order]) == 0
+        if equals_next.any():
+            tied = np.flatnonzero(np.append(equals_next, False) | np.append(False, equals_next))
+            # Number the runs of equal values, and sort by run first and at random within it.
+            runs = np.append(0, ~equals_next).cumsum()[tied]
+            shuffled = (runs * len(tied) + random.permutation(len(tied))).argsort()
+            order[tied] = order[tied[shuffled]]
+        out[order] = np.arange(1, len(row) + 1)
+    return ranks
+
+
+def _smoothed_losses(in_data: Floats, in_map: Floats) -> tuple[float, float]:
+    """Sum KL(q‖p) and KL(p‖q) from squared distances. As in NeRV, q uses the β of the data."""
+    perplexity = float(min(NERV_PERPLEXITY, in_data.shape[1] / 2))
+    betas = finite_precisions(in_data, perplexity).clip(max=_MAX_BETA)[:, None]
+    log_p, log_q = log_softmax(-betas * in_data, axis=1), log_softmax(-betas * in_map, axis=1)
+    log_ratio = log_q - log_p
+    precision, recall = (np.exp(log_q) * log_ratio).sum(), -(np.exp(log_p) * log_ratio).sum()
+    return max(0.0, float(precision)), max(0.0, float(recall))  # Rounding may go below 0.

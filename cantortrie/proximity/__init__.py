@@ -5,15 +5,20 @@ or ``"precomputed"``. A measure that is not fitted is copied, and fitted on ``X`
 ``X`` is a square matrix or, where neighbours are enough, a sparse graph of them.
 """
 
-from cantortrie.proximity._density import ReScale, cdf_transform_shift, dscale
-from cantortrie.proximity._diagnosis import Diagnosis, diagnose
-from cantortrie.proximity._neighbours import (
-    Hubness,
-    density_ratio,
-    hubness,
-    local_intrinsic_dimension,
+from cantortrie.proximity._density import (
+    ReScale,
+    cdf_transform_shift,
+    dscale,
     mutual_reachability,
     reduce_hubness,
+)
+from cantortrie.proximity._diagnosis import (
+    Diagnosis,
+    Hubness,
+    density_ratio,
+    diagnose,
+    hubness,
+    local_intrinsic_dimension,
 )
 from cantortrie.proximity._spectrum import Signature, SpectrumRepair, signature
 

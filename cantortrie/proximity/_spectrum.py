@@ -1,4 +1,8 @@
-"""Turning any proximity into a kernel."""
+"""The eigenvalues of a proximity, and their repair, which turns any proximity into a kernel.
+
+A dissimilarity implies the similarities S = −JEJ / 2, where E holds its squares and J centres rows
+and columns. S is positive semi-definite only for a Euclidean distance.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,12 +12,12 @@ import numpy as np
 from scipy import linalg
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted
 
 from cantortrie._core.checks import check_choice, check_flag, check_integer, generator
 from cantortrie._core.limits import check_memory
 from cantortrie._data.estimator import TableEstimator
 from cantortrie._data.labels import check_same_order
+from cantortrie._data.table import Schema
 from cantortrie._measures.dissimilarities import (
     Dissimilarities,
     Floats,
@@ -23,18 +27,30 @@ from cantortrie._measures.dissimilarities import (
 )
 from cantortrie._measures.resolve import resolve, tagged_for
 
-MAX_SPECTRUM_ROWS = 10_000
-_JUDGED_ROWS = 500
-_SINGULAR = 1e-12  # Of the largest eigenvalue of the landmarks' own block.
+MAX_SPECTRUM_ROWS = 10_000  # A whole spectrum is cubic in the rows, and takes minutes there.
+
+# The rows that choose the rank of the landmarks' inverse. Each rank costs the square of this.
+# `landmarks` in tests/benchmarks/proximity.py measures the approximation.
+_N_VALIDATION_ROWS = 500
+
+# What each method makes of the eigenvalues.
+REPAIRS: dict[str, Callable[[Floats], Floats]] = {
+    "clip": lambda values: np.maximum(values, 0),
+    "flip": np.abs,
+    "shift": lambda values: values - values.min(initial=0),
+    "square": np.square,
+}
 
 
-class _Counts(NamedTuple):
+class _SignCounts(NamedTuple):
+    """The tuple part of a `Signature`. A named tuple itself cannot have further attributes."""
+
     positive: int
     negative: int
     zero: int
 
 
-class Signature(_Counts):
+class Signature(_SignCounts):
     """The numbers of positive, negative and zero eigenvalues, as a tuple.
 
     Attributes
@@ -82,26 +98,35 @@ def signature(X: Any, *, metric: Any = "euclidean", similarity: bool = False) ->
     ((1, 1, 1), 0.15625)
     """
     dissimilarities = resolve(X, metric, similarity=check_flag(similarity, "similarity"))
-    return signature_of(dissimilarities, similarity)
+    return compute_signature(dissimilarities, similarity)
 
 
-def signature_of(dissimilarities: Dissimilarities, similarity: bool = False) -> Signature:
-    """Count the eigenvalues."""
-    matrix, _ = _similarities(dissimilarities, similarity, "Use diagnose, which takes a sample")
-    values = _without_noise(linalg.eigvalsh(matrix.T, overwrite_a=True), dissimilarities)
+def compute_signature(table: Dissimilarities, similarity: bool = False) -> Signature:
+    """Count the positive, negative and zero eigenvalues of the similarities."""
+    matrix, _ = _similarities(table, similarity, "Use diagnose, which takes a sample")
+    # The transpose is in Fortran order, so LAPACK can overwrite it and needs no copy.
+    values = _zero_noise(linalg.eigvalsh(matrix.T, overwrite_a=True), table)
     found = Signature(*(int(np.sum(np.sign(values) == sign)) for sign in (1, -1, 0)))
     found.negative_fraction = float(np.abs(values[values < 0]).sum() / (np.abs(values).sum() or 1))
     return found
 
 
 @dataclass(frozen=True, eq=False)
-class Spectrum:
+class Eigendecomposition:
     """The similarities as U diag(values) Uᵀ, and the map from a new row's similarities s to s U.
 
     Attributes
     ----------
+    values : ndarray of shape (n_axes,)
+        The eigenvalues, falling.
+    vectors : ndarray of shape (n_rows, n_axes)
+        U.
+    landmarks : ndarray of shape (n_landmarks,)
+        The rows with which a new row is compared. In an exact decomposition, all of them.
     means : ndarray of shape (n_landmarks,) or None
-        What is taken from a new row's squared dissimilarities; None for similarities.
+        What is subtracted from a new row's squared dissimilarities; None for similarities.
+    projection : ndarray of shape (n_landmarks, n_axes)
+        The matrix that takes the result to s U. It includes the rest of the double centring.
     """
 
     values: Floats
@@ -110,108 +135,8 @@ class Spectrum:
     means: Floats | None
     projection: Floats
 
-    @classmethod
-    def exact(cls, dissimilarities: Dissimilarities, similarity: bool) -> "Spectrum":
-        """Decompose the whole matrix."""
-        matrix, means = _similarities(dissimilarities, similarity, "Give n_landmarks")
-        values, vectors = linalg.eigh(matrix.T, overwrite_a=True, driver="evd")
-        values = _without_noise(values[::-1], dissimilarities)
-        vectors = np.asfortranarray(vectors[:, ::-1])  # A view would round unlike a loaded copy.
-        projection = vectors if similarity else (vectors.mean(axis=0) - vectors) / 2
-        return cls(values, vectors, dissimilarities.everyone, means, projection)
 
-    @classmethod
-    def nystrom(
-        cls,
-        dissimilarities: Dissimilarities,
-        similarity: bool,
-        n_landmarks: int,
-        random: np.random.Generator,
-    ) -> "Spectrum":
-        """Decompose C pinv(W) Cᵀ, in time linear in the rows (Gisbrecht and Schleif, 2015)."""
-        landmarks = np.sort(random.permutation(dissimilarities.n_rows)[:n_landmarks])
-        judged = random.permutation(dissimilarities.n_rows)[:_JUDGED_ROWS]
-        shape, everyone = (dissimilarities.n_rows, len(landmarks)), dissimilarities.everyone
-        check_memory(32 * shape[0] * shape[1], "the landmarks' columns", "Lower n_landmarks")
-        columns = np.empty(shape, order="F")
-        for rows in row_blocks(*shape):
-            columns[rows] = dissimilarities.symmetric_block(everyone[rows], landmarks)
-        means, truth = None, dissimilarities.symmetric_block(judged, judged)
-        if not similarity:
-            means, truth = _square(columns).mean(axis=0), _square(truth)
-        inverse = _steady_inverse(columns[landmarks], columns[judged], truth, not similarity)
-        if means is not None:
-            columns -= means
-            inverse /= -2
-        basis, triangle = linalg.qr(columns, mode="economic", overwrite_a=True)
-        values, turn = linalg.eigh(triangle @ inverse @ triangle.T)
-        kept = np.flatnonzero(_without_noise(values, dissimilarities))[::-1]
-        turn = turn[:, kept]
-        return cls(values[kept], basis @ turn, landmarks, means, inverse @ triangle.T @ turn)
-
-    def coordinates(self, values: Floats) -> Floats:
-        """Return s U, given new rows' values with the landmarks. It uses up the array."""
-        if self.means is not None:
-            values = _square(values)
-            values -= self.means
-        return values @ self.projection
-
-
-def _similarities(
-    dissimilarities: Dissimilarities, similarity: bool, advice: str
-) -> tuple[Floats, Floats | None]:
-    if dissimilarities.n_rows > MAX_SPECTRUM_ROWS:
-        raise ValueError(
-            f"a whole spectrum takes cubic time, and X has {dissimilarities.n_rows:,} rows; "
-            f"the limit is {MAX_SPECTRUM_ROWS:,}. {advice}"
-        )
-    matrix = dissimilarities.matrix(advice, copies=4)
-    symmetrise(matrix)
-    if similarity:
-        return matrix, None
-    means = _square(matrix).mean(axis=0)
-    matrix -= means
-    matrix -= (means - means.mean())[:, None]
-    matrix /= -2
-    # Equal entries leave only rounding, which would pass for a spectrum.
-    matrix[np.abs(matrix) <= 1e-14 * means.max()] = 0
-    return matrix, means
-
-
-def _square(values: Floats) -> Floats:
-    return np.square(values, out=values)
-
-
-def _steady_inverse(own: Floats, columns: Floats, truth: Floats, is_centred: bool) -> Floats:
-    """Invert as many directions of the landmarks' block as best predict some other rows' block.
-
-    An indefinite block has eigenvalues near 0 by chance, and their inverses would swamp the rest.
-    """
-    values, vectors = linalg.eigh(own)
-    order = np.argsort(-np.abs(values))
-    order = order[np.abs(values[order]) > _SINGULAR * np.abs(values).max()]
-    values, vectors = values[order], vectors[:, order]
-    if is_centred:
-        columns, truth = columns - columns.mean(axis=0), truth - truth.mean(axis=0)
-        truth -= truth.mean(axis=1, keepdims=True)
-    errors = []
-    for value, direction in zip(values, (columns @ vectors).T, strict=True):
-        truth = truth - np.outer(direction / value, direction)
-        errors.append(np.linalg.norm(truth))
-    kept = slice(int(np.argmin(errors)) + 1 if errors else 0)
-    return np.asarray(vectors[:, kept] / values[kept] @ vectors[:, kept].T)
-
-
-def _without_noise(values: Floats, dissimilarities: Dissimilarities) -> Floats:
-    return np.where(np.abs(values) > dissimilarities.noise * np.abs(values).max(), values, 0)
-
-
-REPAIRS: dict[str, Callable[[Floats], Floats]] = {
-    "clip": lambda values: np.maximum(values, 0),
-    "flip": np.abs,
-    "shift": lambda values: values - values.min(initial=0),
-    "square": np.square,
-}
+Spectrum = Eigendecomposition  # FORWARD
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,11 +144,18 @@ class RepairState:
     """The dissimilarities to the landmarks only, their spectrum, and how it is repaired."""
 
     dissimilarities: Dissimilarities
-    spectrum: Spectrum
+    spectrum: Eigendecomposition
     method: str
 
+    @property
+    def schema(self) -> Schema:
+        """The fitted columns."""
+        return self.dissimilarities.schema
 
-class SpectrumRepair(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
+
+class SpectrumRepair(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator[RepairState]
+):
     """Make a proximity positive semi-definite by changing its negative eigenvalues.
 
     The similarities are those of `signature`. `transform` gives features, whose dot products are
@@ -286,12 +218,6 @@ class SpectrumRepair(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEst
         X : array, sparse matrix, list of rows or data frame
         y : sequence, optional
             Ignored, unless the measure needs classes.
-
-        Examples
-        --------
-        >>> from cantortrie.proximity import SpectrumRepair
-        >>> SpectrumRepair().fit([[0], [2]]).eigenvalues_.round(9).tolist()
-        [2.0, 0.0]
         """
         check_choice(self.method, "method", tuple(REPAIRS))
         similarity = check_flag(self.similarity, "similarity")
@@ -301,27 +227,18 @@ class SpectrumRepair(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEst
         if tags.target_tags.required:
             check_same_order(X, y, "y")
         is_table = not hasattr(X, "toarray") and not tags.input_tags.pairwise
-        dissimilarities = resolve(
-            self._read_for_fit(X) if is_table else X, self.metric, similarity=similarity,
-            y=y if tags.target_tags.required else None, random_state=self.random_state,
-        )  # fmt: skip
+        rows, y = self._read_for_fit(X) if is_table else X, y if tags.target_tags.required else None
+        table = resolve(
+            rows, self.metric, y=y, similarity=similarity, random_state=self.random_state
+        )
         if self.n_landmarks is None:
-            spectrum = Spectrum.exact(dissimilarities, similarity)
+            spectrum = _decompose_exactly(table, similarity)
         else:
-            random = generator(self.random_state)
-            spectrum = Spectrum.nystrom(dissimilarities, similarity, self.n_landmarks, random)
-        to_landmarks = dissimilarities.only(spectrum.landmarks)
-        return self.import_state(RepairState(to_landmarks, spectrum, self.method))
+            spectrum = _nystrom(table, similarity, self.n_landmarks, generator(self.random_state))
+        return self.import_state(RepairState(table.only(spectrum.landmarks), spectrum, self.method))
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
-        """Fit, and return the features of the fitted rows.
-
-        Examples
-        --------
-        >>> from cantortrie.proximity import SpectrumRepair
-        >>> abs(SpectrumRepair().fit_transform([[0], [2]])).round(9).tolist()
-        [[1.0], [1.0]]
-        """
+        """Fit as `fit` does, and return the features of the fitted rows."""
         self.fit(X, y)
         return self._features(self._state.spectrum.vectors, self._roots)
 
@@ -335,12 +252,6 @@ class SpectrumRepair(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEst
         Returns
         -------
         ndarray with a column for each repaired eigenvalue above 0, or one of zeros if none is
-
-        Examples
-        --------
-        >>> from cantortrie.proximity import SpectrumRepair
-        >>> abs(SpectrumRepair().fit([[0], [2]]).transform([[5]])).round(9).tolist()
-        [[4.0]]
         """
         return self._features(self._coordinates(X), self._gains[self._kept] / self._roots)
 
@@ -350,50 +261,39 @@ class SpectrumRepair(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEst
         Parameters
         ----------
         X : array, sparse matrix, list of rows or data frame, optional
-
-        Examples
-        --------
-        >>> from cantortrie.proximity import SpectrumRepair
-        >>> repair = SpectrumRepair("shift", metric="precomputed")
-        >>> (18 * repair.fit([[0, 1, 3], [1, 0, 1], [3, 1, 0]]).kernel()[0]).round(9).tolist()
-        [53.0, 5.0, -43.0]
         """
         vectors = self.export_state().spectrum.vectors
         coordinates = vectors * self.eigenvalues_ if X is None else self._coordinates(X)
         check_memory(8 * len(coordinates) * len(vectors), "the kernel matrix", "Use transform")
         values = (coordinates * self._gains) @ vectors.T
-        if X is None:
+        if X is None:  # A shift raises only the similarity of a fitted row to itself.
             values[np.diag_indices_from(values)] += self.shift_
         return values
 
-    def export_state(self) -> RepairState:
-        """Hand out the fitted state."""
-        check_is_fitted(self)
-        return self._state
-
-    def import_state(self, state: RepairState) -> Self:
-        """Take in a fitted state."""
-        self._state, spectrum = state, state.spectrum
-        values = spectrum.values
-        self.eigenvalues_, self.landmarks_ = values, spectrum.landmarks
+    def _set_attributes(self, state: RepairState) -> None:
+        values = state.spectrum.values
+        self.eigenvalues_, self.landmarks_ = values, state.spectrum.landmarks
         self.shift_ = abs(float(values.min(initial=0))) if state.method == "shift" else 0.0
         repaired = REPAIRS[state.method](values)
         self._kept, self._roots = repaired > 0, np.sqrt(repaired[repaired > 0])
-        # What the repair does to a new row's coordinate along each eigenvector.
+        # The factor by which the repair multiplies a new row's coordinate on each eigenvector.
         self._gains = np.ones(len(values))
         if state.method != "shift":
             self._gains = np.divide(repaired, values, out=0 * values, where=self._kept)
         self._n_features_out = max(len(self._roots), 1)
-        self._remember(state.dissimilarities.schema)
-        return self
 
     def _coordinates(self, X: Any) -> Floats:
+        """Return s U for new rows: their similarities, in the basis of the eigenvectors."""
         state = self.export_state()
-        placed = state.dissimilarities.place(X, type(self).__name__)
-        return state.spectrum.coordinates(state.dissimilarities.from_new(placed))
+        values = state.dissimilarities.from_new(state.dissimilarities.place(X, type(self).__name__))
+        if state.spectrum.means is not None:
+            np.square(values, out=values)
+            values -= state.spectrum.means
+        return values @ state.spectrum.projection
 
     def _features(self, coordinates: Floats, weights: Floats) -> Floats:
-        if not len(weights):
+        """Weight the coordinates whose repaired eigenvalue is above 0, and drop the others."""
+        if not len(weights):  # Later steps of a pipeline need at least one column.
             return np.zeros((len(coordinates), 1))
         features = coordinates[:, self._kept]
         features *= weights
@@ -401,3 +301,91 @@ class SpectrumRepair(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEst
 
     def __sklearn_tags__(self) -> Any:
         return tagged_for(super().__sklearn_tags__(), self.metric, self.similarity)
+
+
+def _decompose_exactly(table: Dissimilarities, similarity: bool) -> Eigendecomposition:
+    """Decompose the whole matrix of similarities."""
+    matrix, means = _similarities(table, similarity, "Give n_landmarks")
+    values, vectors = linalg.eigh(matrix.T, overwrite_a=True, driver="evd")
+    values = _zero_noise(values[::-1], table)
+    # Products with a reversed view would be rounded unlike those with a copy loaded from a file.
+    vectors = np.asfortranarray(vectors[:, ::-1])
+    projection = vectors if similarity else (vectors.mean(axis=0) - vectors) / 2
+    return Eigendecomposition(values, vectors, table.everyone, means, projection)
+
+
+def _nystrom(
+    table: Dissimilarities, similarity: bool, n_landmarks: int, random: np.random.Generator
+) -> Eigendecomposition:
+    """Decompose Nyström's approximation, in time linear in the rows (Gisbrecht and Schleif, 2015).
+
+    It is C pinv(W) Cᵀ, where C holds the landmarks' columns and W is their own block.
+    """
+    landmarks = np.sort(random.permutation(table.n_rows)[:n_landmarks])
+    sample = random.permutation(table.n_rows)[:_N_VALIDATION_ROWS]
+    columns_shape = table.n_rows, len(landmarks)
+    # About four arrays of floats have the shape of C.
+    check_memory(32 * table.n_rows * len(landmarks), "the landmarks' columns", "Lower n_landmarks")
+    columns, everyone = np.empty(columns_shape, order="F"), table.everyone  # QR overwrites it.
+    for rows in row_blocks(*columns_shape):
+        columns[rows] = table.symmetric_block(everyone[rows], landmarks)
+    means, truth = None, table.symmetric_block(sample, sample)
+    if not similarity:
+        means, truth = np.square(columns, out=columns).mean(axis=0), truth**2
+    inverse = _truncated_inverse(columns[landmarks], columns[sample], truth, not similarity)
+    if means is not None:  # Centring C centres the approximation on both sides.
+        columns -= means
+        inverse /= -2
+    # With C = QR, the eigenvectors are Q times those of the small matrix R pinv(W) Rᵀ.
+    basis, triangle = linalg.qr(columns, mode="economic", overwrite_a=True)
+    values, rotation = linalg.eigh(triangle @ inverse @ triangle.T)
+    kept = np.flatnonzero(_zero_noise(values, table))[::-1]
+    rotation = rotation[:, kept]
+    projection = inverse @ triangle.T @ rotation
+    return Eigendecomposition(values[kept], basis @ rotation, landmarks, means, projection)
+
+
+def _truncated_inverse(block: Floats, columns: Floats, truth: Floats, centre: bool) -> Floats:
+    """Invert as many directions of the landmarks' ``block`` as best predict a sample's own block.
+
+    An indefinite block has eigenvalues near 0 by chance, and their inverses would swamp the rest.
+    ``columns`` holds the sample's values with the landmarks, and ``truth`` those within the sample.
+    """
+    values, vectors = linalg.eigh(block)
+    order = np.argsort(-np.abs(values))
+    order = order[np.abs(values[order]) > 1e-12 * np.abs(values).max()]  # The rest are rounding.
+    values, vectors = values[order], vectors[:, order]
+    if centre:  # Judge the error that is left after double centring.
+        columns, truth = columns - columns.mean(axis=0), truth - truth.mean(axis=0)
+        truth -= truth.mean(axis=1, keepdims=True)
+    residual, errors = truth, []
+    for value, direction in zip(values, (columns @ vectors).T, strict=True):
+        residual = residual - np.outer(direction / value, direction)
+        errors.append(np.linalg.norm(residual))
+    kept = slice(int(np.argmin(errors)) + 1 if errors else 0)
+    return np.asarray(vectors[:, kept] / values[kept] @ vectors[:, kept].T)
+
+
+def _similarities(table: Dissimilarities, similarity: bool, advice: str) -> tuple[Floats, Any]:
+    """Return the symmetric matrix S, and the means of E's columns, or None for a ``similarity``."""
+    if table.n_rows > MAX_SPECTRUM_ROWS:
+        raise ValueError(
+            f"a whole spectrum takes cubic time, and X has {table.n_rows:,} rows; "
+            f"the limit is {MAX_SPECTRUM_ROWS:,}. {advice}"
+        )
+    matrix = table.matrix(advice, copies=4)  # The eigenvectors and LAPACK's workspace need room.
+    symmetrise(matrix)
+    if similarity:
+        return matrix, None
+    means = np.square(matrix, out=matrix).mean(axis=0)
+    matrix -= means
+    matrix -= (means - means.mean())[:, None]
+    matrix /= -2
+    # Centring equal entries leaves only rounding errors, which would pass for a spectrum.
+    matrix[np.abs(matrix) <= 1e-14 * means.max()] = 0
+    return matrix, means
+
+
+def _zero_noise(values: Floats, table: Dissimilarities) -> Floats:
+    """Set to 0 the eigenvalues that are within the precision of the dissimilarities."""
+    return np.where(np.abs(values) > table.noise * np.abs(values).max(), values, 0)

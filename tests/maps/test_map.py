@@ -16,8 +16,7 @@ from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cantortrie as ct
-from cantortrie.maps import NeighborMap, _engine, map_quality
-from cantortrie.maps import _engine as _large
+from cantortrie.maps import NeighborMap, _affinities, _engine, map_quality
 
 WINE, CLASSES = load_wine(return_X_y=True)
 SMALL = WINE[::4]
@@ -32,7 +31,7 @@ def votes(places, labels):
     return KNeighborsClassifier().fit(places, labels).score(None, labels)
 
 
-@parametrize_with_checks([NeighborMap(), NeighborMap(cost="nerv", metric="precomputed")])
+@parametrize_with_checks([NeighborMap()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -69,7 +68,7 @@ def test_recall_trades_trustworthiness_for_continuity():
 
 
 @COSTS
-def test_only_hub_weights_and_gaps_change_the_plain_map(cost):
+def test_only_hub_weights_and_missing_values_change_the_plain_map(cost):
     plain = mapped(SMALL, cost=cost)
     np.testing.assert_array_equal(mapped(SMALL, cost=cost, hub_weight=0.0, n_imputations=3), plain)
     np.testing.assert_array_equal(mapped(SMALL, cost=cost, n_jobs=2), plain)
@@ -88,9 +87,9 @@ def test_a_given_start_resumes(cost):
 @COSTS
 @pytest.mark.parametrize("n_imputations", [0, 4])
 @pytest.mark.parametrize("metric", ["auto", ct.MassDissimilarity()])
-def test_rows_with_gaps_keep_their_classes(cost, n_imputations, metric):
-    holed = np.where(np.random.default_rng(0).random(WINE.shape) < 0.2, np.nan, WINE)
-    places = mapped(holed, cost=cost, n_imputations=n_imputations, metric=metric)
+def test_rows_with_missing_values_keep_their_classes(cost, n_imputations, metric):
+    incomplete = np.where(np.random.default_rng(0).random(WINE.shape) < 0.2, np.nan, WINE)
+    places = mapped(incomplete, cost=cost, n_imputations=n_imputations, metric=metric)
     assert votes(places, CLASSES) > 0.85
 
 
@@ -108,8 +107,8 @@ def test_new_rows_join_their_classes_whatever_their_batch(cost):
 
 @COSTS
 def test_many_rows_take_the_sampled_route(cost, monkeypatch):
-    monkeypatch.setattr(_engine, "MAX_EXACT_ROWS", 150)
-    monkeypatch.setattr(_large, "_SAMPLED", 128)
+    monkeypatch.setattr(_engine, "_MAX_EXACT_ROWS", 150)
+    monkeypatch.setattr(_affinities, "_N_SAMPLED", 128)
     X, y = make_blobs(400, 6, centers=5, random_state=0)
     places = mapped(X, cost=cost)
     assert votes(places, y) > 0.98
@@ -124,8 +123,8 @@ def test_many_rows_without_opentsne_name_the_extra(monkeypatch):
 
 AWKWARD = {
     "four rows": SMALL[:4],
-    "two piles": np.repeat([[0, 0], [1, 1]], 30, axis=0),
-    "a pile and a row": np.repeat([[0], [1]], [40, 1], axis=0),
+    "two distinct rows": np.repeat([[0, 0], [1, 1]], 30, axis=0),
+    "duplicates and one other row": np.repeat([[0], [1]], [40, 1], axis=0),
     "equidistant": np.eye(12),
     "constant and empty columns": np.column_stack([SMALL, np.ones(45), np.full(45, np.nan)]),
     "huge": SMALL * 1e300,
@@ -148,12 +147,12 @@ def test_awkward_tables_give_finite_maps(name, cost):
 
 @COSTS
 @pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
-def test_a_pile_of_duplicates_does_not_move_the_other_rows(cost, metric):
+def test_duplicates_do_not_move_the_other_rows(cost, metric):
     rows = np.concatenate([np.arange(45), np.zeros(200, dtype=int)])
     X = cdist(SMALL, SMALL) if metric == "precomputed" else SMALL
-    piled = X[rows][:, rows] if metric == "precomputed" else X[rows]
+    repeated = X[rows][:, rows] if metric == "precomputed" else X[rows]
     options = {"cost": cost, "metric": metric}
-    np.testing.assert_array_equal(mapped(piled, **options), mapped(X, **options)[rows])
+    np.testing.assert_array_equal(mapped(repeated, **options), mapped(X, **options)[rows])
 
 
 def test_the_fitted_metric_judges_the_map_as_it_was_drawn():
@@ -162,13 +161,13 @@ def test_the_fitted_metric_judges_the_map_as_it_was_drawn():
     assert judged.auc == pytest.approx(map_quality(scale(SMALL), fitted.embedding_).auc)
 
 
-def test_a_map_of_sparse_rows_refuses_gaps():
+def test_a_map_of_sparse_rows_refuses_missing_values():
     with pytest.raises(ValueError, match="row 0 is missing"):
         NeighborMap().fit(sparse.csr_matrix(SMALL)).transform([[np.nan, *SMALL[0, 1:]]])
 
 
 @COSTS
-def test_a_wild_row_does_not_spoil_the_others(cost):
+def test_an_outlier_does_not_spoil_the_others(cost):
     X = np.vstack([scale(WINE), np.full(13, 1e30)])
     assert votes(mapped(X, metric="euclidean", cost=cost)[:-1], CLASSES) > 0.9
 

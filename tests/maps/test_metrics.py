@@ -17,8 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cantortrie as ct
 from cantortrie import proximity
-from cantortrie.maps import FisherMetric, MetricLearner, NeighborMap
-from cantortrie.maps import _fisher as _paths
+from cantortrie.maps import FisherMetric, MetricLearner, NeighborMap, _fisher
 
 BOTH = pytest.mark.parametrize(
     "metric", [FisherMetric(), MetricLearner(random_state=0, max_iter=40)], ids=["fisher", "matrix"]
@@ -60,14 +59,14 @@ def test_fisher_lengths_follow_the_definition(bandwidth, alpha, n_pieces):
 def test_a_short_step_has_the_length_that_the_fisher_information_gives():
     metric = FisherMetric(alpha=0, bandwidth=0.7, weigh_columns=False).fit(points := scale(X), Y)
 
-    def chances(x):
+    def probabilities(x):
         weights = softmax(-((points - x) ** 2).sum(axis=1) / (2 * 0.7**2))
         return np.array([weights[label == Y].sum() for label in "abc"])
 
     x, step = np.array([0.3, 0.1, 0]), np.array([1, -2, 3]) * 1e-5
-    slopes = np.log(chances(x + step) / chances(x - step)) / 2
+    slopes = np.log(probabilities(x + step) / probabilities(x - step)) / 2
     length = metric.dissimilarity([x], [x + step])[0, 0]
-    assert length == pytest.approx(np.sqrt(chances(x) @ slopes**2), rel=1e-3)
+    assert length == pytest.approx(np.sqrt(probabilities(x) @ slopes**2), rel=1e-3)
 
 
 def test_the_bandwidth_has_the_best_leave_one_out_likelihood():
@@ -85,7 +84,7 @@ def test_fisher_is_symmetric_in_any_tiles(monkeypatch):
     metric = FisherMetric().fit(X, Y)
     whole = metric.dissimilarity(X, X.copy())
     np.testing.assert_allclose(whole, whole.T, atol=1e-12)
-    monkeypatch.setattr(_paths, "_LONGEST_SIDE", 16)
+    monkeypatch.setattr(_fisher, "_MAX_TILE_SIDE", 16)
     tiled = metric.dissimilarity(X)
     np.testing.assert_allclose(tiled, whole, atol=1e-12)
     assert np.array_equal(tiled, tiled.T)
@@ -97,7 +96,7 @@ def test_one_class_gives_scaled_euclidean_distance():
     np.testing.assert_allclose(FisherMetric().fit(X, ["a"] * 45).dissimilarity(X), expected)
 
 
-def test_moves_that_keep_the_chances_are_free():
+def test_moves_that_keep_the_probabilities_are_free():
     grid = np.mgrid[:4, :5].reshape(2, -1).T
     metric = FisherMetric(alpha=0, bandwidth=1, weigh_columns=False).fit(grid, grid[:, 0] < 2)
     along, across = metric.dissimilarity([[1.2, 0]], [[1.2, 3.7], [2, 0]])[0]
@@ -226,7 +225,7 @@ def test_marked_pairs_decide_what_matters():
     assert model.measure_.weights_.argmax() == 0
 
 
-def test_pairs_that_no_matrix_parts_give_euclidean_distance():
+def test_pairs_that_no_matrix_separates_give_euclidean_distance():
     with pytest.warns(UserWarning, match="standardised Euclidean"):
         learner = MetricLearner().fit([[0], [1], [9]], similar=[(0, 2)], dissimilar=[(0, 1)])
     assert learner.weights_.tolist() == [1]

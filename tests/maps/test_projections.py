@@ -18,8 +18,8 @@ from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cantortrie.maps import ProjectedLDA, TargetedProjection
-from cantortrie.maps._lda import mean_inverse
-from cantortrie.maps._targeted import ridge
+from cantortrie.maps._lda import _mean_inverse
+from cantortrie.maps._targeted import _ridge
 
 WINE, GRAPES = load_wine(return_X_y=True)
 BOTH = pytest.mark.parametrize(
@@ -53,14 +53,14 @@ def test_scikit_learn_checks(estimator, check):
 
 def test_the_trace_is_k():
     variances = np.geomspace(1e-6, 10, 12)
-    inverses, _ = mean_inverse(variances, 5, 3, np.random.default_rng(0))
+    inverses, _ = _mean_inverse(variances, 5, 3, np.random.default_rng(0))
     assert inverses @ variances == pytest.approx(5)
 
 
 def test_the_limit_for_unit_variances():
-    inverses, elsewhere = mean_inverse(np.ones(20), 8, 2000, np.random.default_rng(0))
+    inverses, null_inverse = _mean_inverse(np.ones(20), 8, 2000, np.random.default_rng(0))
     assert_allclose(inverses, 8 / 20, rtol=0.05)
-    assert elsewhere == pytest.approx(8 / (20 - 8 - 1), rel=0.03)
+    assert null_inverse == pytest.approx(8 / (20 - 8 - 1), rel=0.03)
 
 
 @pytest.mark.parametrize(("n_rows", "n_columns"), [(15, 20), (30, 8)])
@@ -160,7 +160,7 @@ def test_a_warm_start_is_ridge_from_the_current_view():
         view.set_params(n_components=3).fit(WINE, GRAPES)
 
 
-def test_parting_again_keeps_the_view_in_place():
+def test_separating_again_keeps_the_view_in_place():
     view = TargetedProjection(warm_start=True)
     turned = view.fit_transform(WINE, GRAPES) @ [[0, 1], [-1, 0]]
     assert_allclose(view.fit(WINE, turned).fit_transform(WINE, GRAPES), turned, atol=1e-3)
@@ -179,10 +179,10 @@ def test_chosen_rows_by_mask_or_position():
 def test_left_out_errors_match_scikit_learn(n_columns):
     X, target = scale(normal(20, n_columns)), scale(normal(20, 2, seed=1))
     expected = RidgeCV([2.0], store_cv_results=True).fit(X, target).cv_results_[..., 0]
-    assert_allclose(ridge(X, target, 2.0, centred=True)[1] ** 2, expected)
+    assert_allclose(_ridge(X, target, 2.0, centred=True)[1] ** 2, expected)
 
 
-def test_parted_classes_beat_the_plain_views_on_held_out_rows():
+def test_separated_classes_beat_the_plain_views_on_held_out_rows():
     X, y = load_digits(n_class=8, return_X_y=True)
     plain = max(held_out(view, X, y) for view in (PCA(2), LDA(n_components=2)))
     assert held_out(TargetedProjection(), X, y) > plain

@@ -81,8 +81,8 @@ def test_ties_earn_nothing():
 
 
 def test_ties_are_shuffled_only_among_themselves():
-    piles = np.repeat([0, 1, 3, 7], 30)
-    quality = map_quality(piles, piles, random_state=0)
+    duplicates = np.repeat([0, 1, 3, 7], 30)
+    quality = map_quality(duplicates, duplicates, random_state=0)
     assert_allclose(quality.r_nx[[28, 58, 88]], 1)
     assert quality.r_nx[0] < 0.2
     assert np.isfinite(figures(quality)).all()

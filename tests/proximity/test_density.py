@@ -32,7 +32,7 @@ def test_rescale_equals_exact_fractions(values, tenths):
 
 
 @parametrize_with_checks([px.ReScale()])
-def test_scikit_learn_s_checks(estimator, check):
+def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 

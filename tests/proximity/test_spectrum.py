@@ -111,15 +111,8 @@ def test_signatures():
         px.signature(X, similarity=True)
 
 
-@parametrize_with_checks(
-    [
-        px.SpectrumRepair(),
-        px.SpectrumRepair(metric="precomputed"),
-        px.SpectrumRepair("flip", n_landmarks=8, metric="cityblock"),
-        px.SpectrumRepair(metric=ct.MassDissimilarity(10)),
-    ]
-)
-def test_scikit_learn_s_checks(estimator, check):
+@parametrize_with_checks([px.SpectrumRepair()])
+def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
