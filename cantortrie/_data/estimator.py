@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from cantortrie._core.checks import listed
@@ -42,6 +43,7 @@ class TableEstimator(BaseEstimator, Generic[State]):
 
     _state: State
     _schema: Schema
+    _allows_missing = True  # Whether the rows may have missing values.
 
     def export_state(self) -> State:
         """Return the fitted state, or raise ``NotFittedError``."""
@@ -71,6 +73,15 @@ class TableEstimator(BaseEstimator, Generic[State]):
         """Read the rows given to ``fit``. A warning points at the caller of ``fit``."""
         return read_for_fit(X, stacklevel=5)
 
+    def _read_for_metric(self, X: Any, y: Any = None) -> Any:
+        """Read the rows given to ``fit``, but leave a sparse or precomputed matrix unchecked."""
+        tags = get_tags(self)
+        if tags.target_tags.required:
+            check_same_order(X, y, "y")
+        if hasattr(X, "toarray") or tags.input_tags.pairwise:
+            return X if hasattr(X, "shape") else np.asarray(X)
+        return read_for_fit(X, stacklevel=5)
+
     def _read(self, X: Any, argument: str = "X") -> Table:
         """Read new rows, which must have the fitted columns in the fitted order."""
         check_is_fitted(self)
@@ -78,7 +89,7 @@ class TableEstimator(BaseEstimator, Generic[State]):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = self._allows_missing
         return tags
 
 

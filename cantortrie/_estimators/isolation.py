@@ -1,6 +1,12 @@
-"""Values that a tree's subsample lacks, and that the tree therefore cannot isolate."""
+"""The scores of an Isolation Forest (Liu, Ting and Zhou, ICDM 2008), and a fix for rare values.
+
+A row that random splits isolate in few steps is anomalous. A tree cannot isolate a value that its
+subsample lacks, however: a split sends an unknown category along with other categories, and a
+constant column is never split. `RareValues` shortens the paths of such rows instead.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +14,59 @@ from numpy.typing import NDArray
 
 from cantortrie._core.compiled import kernel
 from cantortrie._core.jobs import Workers
-from cantortrie._data.table import Column, Table
+from cantortrie._data.table import Column, Schema, Table
 from cantortrie._forest.keys import KeyScale
 from cantortrie._forest.splits import Cells, Splits
+
+# The least share of its path that a row with a new value keeps. It is above 0, so that such rows
+# keep their order among themselves.
+_LEAST_KEPT = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class IsolationState:
+    """What fitting an `IsolationDetector` finds: its trees, its rows and its threshold."""
+
+    splits: Splits
+    table: Table
+    offset: float
+
+    @property
+    def schema(self) -> Schema:
+        """The fitted columns."""
+        return self.splits.space.schema
+
+    def scores(self, rows: Table, n_jobs: int | None, verbose: bool) -> NDArray[np.float64]:
+        """Return minus the isolation scores of rows that have the fitted columns."""
+        scores = isolation_scores(self.splits, rows, n_jobs, verbose)
+        if self._rare_values.kept:
+            # A score is 2 ** -length, so raising it to a power scales the length of the path.
+            scores **= self._rare_values.path_shares(rows)
+        return np.negative(scores, out=scores)
+
+    @cached_property
+    def _rare_values(self) -> "RareValues":
+        return RareValues.fit(self.splits, self.table)
+
+
+def isolation_scores(
+    splits: Splits, table: Table, n_jobs: int | None = None, verbose: Any = False
+) -> NDArray[np.float64]:
+    """Score rows in (0, 1], by their mean path length. A score near 1 is anomalous."""
+    layout, usual = splits.layout, expected_depth(splits.sample_size)
+    # A leaf that holds several sampled rows adds the depth that it would take to separate them.
+    lengths = layout.depth[layout.leaves] + expected_depth(splits.sampled[layout.leaves])
+    scores = np.empty(len(table))
+    # Summing the excess over the usual length gives exactly 0.5 where nothing can be split.
+    excesses = lengths / usual - 1 if usual else lengths
+
+    def add_up(rows: slice, leaves: Cells) -> None:
+        excess = np.zeros(rows.stop - rows.start)
+        _add_up(leaves, layout.first_leaf, excesses, excess)
+        scores[rows] = np.exp2(-1 - excess / splits.n_trees)
+
+    splits.walk(table, add_up, Workers(n_jobs, verbose))
+    return scores
 
 
 def expected_depth(n_rows: Any) -> NDArray[np.float64]:
@@ -20,78 +76,30 @@ def expected_depth(n_rows: Any) -> NDArray[np.float64]:
     return np.asarray(np.where(n_rows > 2, depth, n_rows == 2))
 
 
-def isolation_scores(
-    splits: Splits, table: Table, n_jobs: int | None = None, verbose: Any = False
-) -> NDArray[np.float64]:
-    """Score rows in (0, 1]. Near 1 is anomalous."""
-    layout, usual = splits.layout, expected_depth(splits.sample_size)
-    lengths = layout.depth[layout.leaves] + expected_depth(splits.sampled[layout.leaves])
-    scores = np.empty(len(table))
-    # Summing the excess over the usual length gives exactly 0.5 where nothing can be split.
-    shares = lengths / usual - 1 if usual else lengths
-
-    def add_up(rows: slice, leaves: Cells) -> None:
-        excess = np.zeros(rows.stop - rows.start)
-        _add_up(leaves, layout.first_leaf, shares, excess)
-        scores[rows] = np.exp2(-1 - excess / splits.n_trees)
-
-    splits.walk(table, add_up, Workers(n_jobs, verbose))
-    return scores
-
-
-@kernel
-def _add_up(
-    leaves: Cells,
-    first_leaf: NDArray[np.intp],
-    values: NDArray[np.float64],
-    totals: NDArray[np.float64],
-) -> None:
-    """Add to each row's total in the order of the trees, four trees in a pass."""
-    n_trees = len(leaves)
-    for tree in range(0, n_trees - 3, 4):
-        first, second = values[first_leaf[tree] :], values[first_leaf[tree + 1] :]
-        third, fourth = values[first_leaf[tree + 2] :], values[first_leaf[tree + 3] :]
-        own = leaves[tree : tree + 4]
-        for row in range(len(totals)):
-            total = totals[row] + first[own[0, row]] + second[own[1, row]]
-            totals[row] = total + third[own[2, row]] + fourth[own[3, row]]
-    for tree in range(n_trees // 4 * 4, n_trees):
-        first = values[first_leaf[tree] :]
-        for row in range(len(totals)):
-            totals[row] += first[leaves[tree, row]]
-
-
-# Values that a tree's subsample lacks, and that the tree therefore cannot isolate.
-#
-# A split sends an unknown category along with others, and a constant column is never split. So a
-# row's path is shortened instead, in the share of the trees that never saw its value.
-
-_LEAST_KEPT = 0.01  # Above 0, so that rows with a new value keep their order among themselves.
-
-
 @dataclass(frozen=True, eq=False)
 class RareValues:
-    """For each column of categories, booleans or one constant, what each value keeps of a path.
+    """The factors by which rare values shorten a row's path.
 
-    ``kept[column]`` has a share for each fitted value, and last the share for any other.
+    ``kept`` has an array for each column of categories, of booleans or of one constant. It gives
+    the share of the path that is kept for each fitted value, and last for any other value.
     """
 
     axes: tuple[KeyScale, ...]
     kept: dict[int, NDArray[np.float64]]
 
     @classmethod
-    def of(cls, splits: Splits, fitted: Table) -> Self:
-        """Count the values of the rows from which some trees grew."""
+    def fit(cls, splits: Splits, fitted: Table) -> Self:
+        """Count the values in the rows from which the trees were grown."""
         axes, kept = splits.space.axes, {}
         for at, (scale, column) in enumerate(zip(axes, fitted.columns, strict=True)):
-            if scale.is_boolean or scale.low == scale.high:  # Categories have neither end.
+            if scale.is_boolean or scale.low == scale.high:  # For categories, both are None.
                 codes = _codes(scale, column)[_is_present(column)]
                 counts = np.bincount(codes, minlength=len(scale.categories) or 2)
                 kept[at] = _kept(np.append(counts, 0), len(fitted), splits.sample_size)
         return cls(axes, kept)
 
     def path_shares(self, table: Table) -> NDArray[np.float64]:
-        """Return what each matched row keeps of its path, by its rarest value. A gap is none."""
+        """Return the share of its path that each row keeps, by its rarest non-missing value."""
         shares = np.ones(len(table))
         for at, kept in self.kept.items():
             column = table.columns[at]
@@ -102,27 +110,54 @@ class RareValues:
 
 
 def _kept(counts: NDArray[np.intp], n_rows: int, sample_size: int) -> NDArray[np.float64]:
-    """Weigh an unknown value by how often a tree meets one, which among ids is always.
+    """Return the share of a path that is kept, for values that occur ``counts`` times.
 
-    That is estimated by leaving out each fitted row in turn, after Good and Turing.
+    A tree that has seen the value keeps the whole path. A tree that has not keeps less, the fewer
+    rows have a value that is new to a tree. In a column of ids all rows do, so nothing is lost.
+    Their number is estimated by leaving out each fitted row in turn, after Good and Turing.
     """
-    left_out = 1 - sample_size / n_rows
+    left_out = 1 - sample_size / n_rows  # The chance that a subsample lacks a given row.
     n_unknown = counts @ left_out ** (counts - 1).clip(0)
     if_unknown = max(np.log1p(n_unknown) / np.log1p(n_rows), _LEAST_KEPT)
     return np.asarray(1 - left_out**counts * (1 - if_unknown))
 
 
 def _codes(scale: KeyScale, column: Column) -> NDArray[np.int64]:
-    """Return each value's position among the fitted ones, or -1."""
+    """Return each value's position among the fitted values, or -1 if it is new."""
     if scale.categories:
         return column.coded_as(scale.categories)
-    if scale.low is None:
+    if scale.low is None:  # All the fitted values were missing.
         return np.full(len(column.values), -1)
-    values = column.values
     if scale.low == scale.high:
         return np.where(scale.holds(column), 0, -1)
-    return np.select([values == 0, values == 1], [0, 1], -1)
+    return np.select([column.values == 0, column.values == 1], [0, 1], -1)
 
 
 def _is_present(column: Column) -> NDArray[np.bool_]:
     return np.ones(len(column.values), dtype=bool) if column.missing is None else ~column.missing
+
+
+@kernel
+def _add_up(
+    leaves: Cells,
+    first_leaf: NDArray[np.intp],
+    values: NDArray[np.float64],
+    totals: NDArray[np.float64],
+) -> None:
+    """Add the value of each row's leaf in each tree to the row's total.
+
+    A pass takes four trees, so that the totals are loaded and stored a quarter as often. The
+    additions stay in the order of the trees, so they round as they would one tree at a time.
+    """
+    n_trees = len(leaves)
+    for tree in range(0, n_trees - 3, 4):
+        first, second = values[first_leaf[tree] :], values[first_leaf[tree + 1] :]
+        third, fourth = values[first_leaf[tree + 2] :], values[first_leaf[tree + 3] :]
+        own = leaves[tree : tree + 4]
+        for row in range(len(totals)):
+            total = totals[row] + first[own[0, row]] + second[own[1, row]]
+            totals[row] = total + third[own[2, row]] + fourth[own[3, row]]
+    for tree in range(n_trees // 4 * 4, n_trees):  # The up to three trees that are left.
+        first = values[first_leaf[tree] :]
+        for row in range(len(totals)):
+            totals[row] += first[leaves[tree, row]]

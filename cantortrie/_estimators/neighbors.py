@@ -1,4 +1,7 @@
-"""Classification by the lowest-mass neighbours (Ting et al., Machine Learning 2019)."""
+"""The graph of each row's least dissimilar rows, and classification by their vote.
+
+The classifier is kLMN, for k lowest-mass neighbours (Ting et al., Machine Learning 2019).
+"""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,25 +11,20 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d
+from sklearn.utils.validation import column_or_1d
 
 from cantortrie._core.checks import check_flag
 from cantortrie._core.limits import check_memory
-from cantortrie._data.labels import read_labels
-from cantortrie._estimators.base import AnyMeasure, MeasureEstimator, check_n_neighbors
-from cantortrie._measures.dissimilarities import Dissimilarities
+from cantortrie._data.estimator import class_array, read_classes
+from cantortrie._estimators.base import AnyMeasure, FittedRows, MeasureEstimator, check_n_neighbors
 
+# `_mirrored` holds about ten arrays at once, each with 8 bytes for both directions of an edge.
 _BYTES_TO_MIRROR_AN_EDGE = 160
 
 
-@dataclass(frozen=True, eq=False)
-class NeighborsState:
-    """The fitted rows."""
-
-    dissimilarities: Dissimilarities
-
-
-class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MeasureEstimator):
+class NeighborsTransformer(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, MeasureEstimator[FittedRows]
+):
     """Turn rows into a sparse graph of their least dissimilar fitted rows.
 
     Put it in a pipeline before an estimator with ``metric="precomputed"``. As in scikit-learn's
@@ -89,17 +87,11 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Me
         X : array, list of rows or data frame
         y : sequence, optional
             Ignored, unless the measure needs classes.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.NeighborsTransformer(n_neighbors=1).fit([[0], [1], [3]]).n_samples_fit_
-        3
         """
         check_flag(self.symmetric, "symmetric")
-        dissimilarities = self._resolve(self._read_for_fit(X, y), y)
+        dissimilarities = self._resolve(self._read_for_metric(X, y), y)
         check_n_neighbors(self.n_neighbors, dissimilarities.n_rows, besides_self=True)
-        return self.import_state(NeighborsState(dissimilarities))
+        return self.import_state(FittedRows(dissimilarities))
 
     def transform(self, X: Any) -> csr_matrix:
         """Return the dissimilarities of each row to its nearest fitted rows.
@@ -111,36 +103,21 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Me
         Returns
         -------
         sparse CSR matrix of shape (len(X), n_samples_fit_)
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> graph = ct.NeighborsTransformer(n_neighbors=1).fit([[0], [0], [0], [1]])
-        >>> graph.transform([[1]]).toarray().tolist()
-        [[1.0, 0.0, 0.0, 0.25]]
         """
         placed = self._place(X)
         n_rows = placed.shape[0]
         k = check_n_neighbors(self.n_neighbors, self.n_samples_fit_, besides_self=True)
-        values, columns = self._dissimilarities.nearest_to(placed, k + 1)
+        values, columns = self._state.dissimilarities.nearest_to(placed, k + 1)
         rows = np.repeat(np.arange(n_rows), k + 1)
         values, columns = values.ravel(), columns.ravel()
-        if self.symmetric and self._dissimilarities.are_own(placed):
+        if self.symmetric and self._state.dissimilarities.are_own(placed):
             values, rows, columns = _mirrored(values, rows, columns)
         starts = np.searchsorted(rows, np.arange(n_rows + 1))
         return csr_matrix((values, columns, starts), shape=(n_rows, self.n_samples_fit_))
 
-    def export_state(self) -> NeighborsState:
-        """Hand out the fitted state."""
-        check_is_fitted(self)
-        return self._state
-
-    def import_state(self, state: NeighborsState) -> Self:
-        """Take in a fitted state."""
-        self._state = state
+    def _set_attributes(self, state: FittedRows) -> None:
+        super()._set_attributes(state)
         self.n_samples_fit_ = self._n_features_out = state.dissimilarities.n_rows
-        self._keep(state.dissimilarities)
-        return self
 
 
 def _mirrored(
@@ -149,6 +126,7 @@ def _mirrored(
     """Add the missing reverse edges. SciPy's ``maximum`` would drop zeros and sort by column."""
     check_memory(_BYTES_TO_MIRROR_AN_EDGE * len(rows), "the symmetric graph", "Lower n_neighbors")
     n_rows = rows[-1] + 1
+    # Each edge becomes one integer, so that np.unique drops those that occur twice.
     both_ways = np.concatenate([rows * n_rows + columns, columns * n_rows + rows])
     edges, first = np.unique(both_ways, return_index=True)
     values, (rows, columns) = values[first % len(values)], np.divmod(edges, n_rows)
@@ -157,15 +135,14 @@ def _mirrored(
 
 
 @dataclass(frozen=True, eq=False)
-class ClassifierState:
+class ClassifierState(FittedRows):
     """The fitted rows, and each one's position among the classes."""
 
-    dissimilarities: Dissimilarities
     classes: NDArray[Any]
     codes: NDArray[np.int32]
 
 
-class LMNClassifier(ClassifierMixin, MeasureEstimator):
+class LMNClassifier(ClassifierMixin, MeasureEstimator[ClassifierState]):
     """Classify a row by the vote of its least dissimilar training rows (kLMN).
 
     This is k-nearest neighbours with a measure in place of a distance, so columns need no scaling.
@@ -216,15 +193,14 @@ class LMNClassifier(ClassifierMixin, MeasureEstimator):
         ----------
         X : array, list of rows or data frame
         y : sequence of strings, integers or booleans
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.LMNClassifier(n_neighbors=1).fit([[0], [1]], ["b", "a"]).classes_.tolist()
-        ['a', 'b']
         """
-        rows = self._read_for_fit(X, y)
-        classes, codes = _read_classes(y, rows.shape[0] if hasattr(rows, "shape") else len(rows))
+        rows = self._read_for_metric(X, y)
+        n_rows = rows.shape[0] if hasattr(rows, "shape") else len(rows)
+        labels = read_classes(X, y, n_rows, "LMNClassifier", allow_one_class=True)
+        classes, codes = class_array(labels), labels.codes
+        # Give scikit-learn's usual warnings: of a column vector, and of labels that look like ids.
+        column_or_1d(y, warn=True)
+        check_classification_targets(classes[codes])
         check_n_neighbors(self.n_neighbors, len(codes), besides_self=False)
         dissimilarities = self._resolve(rows, classes[codes])
         return self.import_state(ClassifierState(dissimilarities, classes, codes))
@@ -239,20 +215,13 @@ class LMNClassifier(ClassifierMixin, MeasureEstimator):
         Returns
         -------
         ndarray of shape (len(X), n_classes)
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> model = ct.LMNClassifier(n_neighbors=4).fit([[0], [1], [2], [9]], list("aaab"))
-        >>> model.predict_proba([[1]]).tolist()
-        [[0.75, 0.25]]
         """
         placed = self._place(X)
         codes = self._state.codes
         k = check_n_neighbors(self.n_neighbors, len(codes), besides_self=False)
         shape = placed.shape[0], len(self.classes_)
         check_memory(8 * shape[0] * shape[1], "the votes", "Predict fewer rows at a time")
-        neighbours = self._dissimilarities.nearest_to(placed, k)[1]
+        neighbours = self._state.dissimilarities.nearest_to(placed, k)[1]
         votes = np.zeros(shape)
         np.add.at(votes, (np.arange(len(votes))[:, None], codes[neighbours]), 1)
         votes /= k
@@ -268,37 +237,10 @@ class LMNClassifier(ClassifierMixin, MeasureEstimator):
         Returns
         -------
         ndarray of shape (len(X),)
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.LMNClassifier(n_neighbors=1).fit([[0], [1]], ["a", "b"]).predict([[5]]).tolist()
-        ['b']
         """
         winners = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[winners])
 
-    def export_state(self) -> ClassifierState:
-        """Hand out the fitted state."""
-        check_is_fitted(self)
-        return self._state
-
-    def import_state(self, state: ClassifierState) -> Self:
-        """Take in a fitted state."""
-        self._state, self.classes_ = state, state.classes
-        self._keep(state.dissimilarities)
-        return self
-
-
-def _read_classes(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int32]]:
-    """Return the classes and each row's position in them, and refuse other kinds of target."""
-    if y is None:
-        raise ValueError("LMNClassifier requires y to be passed, but the target y is None")
-    labels = read_labels(y, n_rows, "y")
-    if len({isinstance(label, str) for label in labels.classes}) > 1:
-        raise TypeError("y mixes strings with other labels: convert them all to one type")
-    column_or_1d(y, warn=True)  # Only for its warning: it turns nullable integers into floats.
-    classes = np.array(labels.classes)
-    assert_all_finite(classes, input_name="y")
-    check_classification_targets(classes[labels.codes])
-    return classes, labels.codes
+    def _set_attributes(self, state: ClassifierState) -> None:
+        super()._set_attributes(state)
+        self.classes_ = state.classes

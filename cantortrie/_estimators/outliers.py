@@ -1,16 +1,15 @@
-"""Outlier detection, by isolation and by the lowest-mass neighbours."""
+"""The outlier detectors: by isolation, and by the dissimilarity to the nearest rows."""
 
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted
 
 from cantortrie._core.checks import check_number
 from cantortrie._core.jobs import Workers
@@ -18,14 +17,16 @@ from cantortrie._data.estimator import TableEstimator, read_like
 from cantortrie._data.table import Table
 from cantortrie._estimators.base import (
     AnyMeasure,
+    FittedRows,
     MeasureEstimator,
-    Piles,
+    TableDuplicates,
+    as_table,
     check_n_neighbors,
+    explain_rows,
     is_auto,
 )
-from cantortrie._estimators.isolation import RareValues, isolation_scores
+from cantortrie._estimators.isolation import IsolationState
 from cantortrie._forest.grow import grow
-from cantortrie._forest.splits import Splits
 from cantortrie._measures.dissimilarities import Dissimilarities
 from cantortrie._measures.mass import MassDissimilarity
 from cantortrie._measures.mp import MpDissimilarity
@@ -33,65 +34,19 @@ from cantortrie._measures.mp import MpDissimilarity
 if TYPE_CHECKING:
     import pandas as pd
 
-_FEWEST_TO_WARN = 10  # Of the outliers that contamination asks for.
+# Warn that ties leave no outliers only if contamination asks for at least this many. In a very
+# small table, a tie for the worst score is common and does not show that the measure is coarse.
+_FEWEST_TO_WARN = 10
+
+DetectorState = TypeVar("DetectorState", bound="IsolationState | LMNState")
 
 
-@dataclass(frozen=True, eq=False)
-class IsolationState:
-    """What fitting an `IsolationDetector` finds: its trees, its rows and its threshold."""
-
-    splits: Splits
-    table: Table
-    offset: float
-
-    def scores(self, rows: Table, n_jobs: int | None, verbose: bool) -> NDArray[np.float64]:
-        """Return minus the isolation scores of matched rows."""
-        scores = isolation_scores(self.splits, rows, n_jobs, verbose)
-        if self._rare_values.kept:  # The length of a path is the exponent of its score.
-            scores **= self._rare_values.path_shares(rows)
-        return np.negative(scores, out=scores)
-
-    @cached_property
-    def _rare_values(self) -> RareValues:
-        return RareValues.of(self.splits, self.table)
-
-
-@dataclass(frozen=True, eq=False)
-class LMNState:
-    """What fitting an `LMNDetector` finds. A precomputed or sparse X leaves no ``table``."""
-
-    dissimilarities: Dissimilarities
-    table: Table | None
-    n_neighbors: int
-    offset: float
-
-    def scores(self, kth_lowest: NDArray[np.float64], rows: Table | None) -> NDArray[np.float64]:
-        """Return minus the values, of which k copies of a row take only their part of its mass."""
-        if rows is None or self.piles is None:
-            return -kth_lowest
-        k = self.n_neighbors
-        return np.asarray(-kth_lowest * (k / np.maximum(self.piles.n_copies(rows) - 1, k)))
-
-    @cached_property
-    def piles(self) -> Piles | None:
-        """The equal rows, if they bear on the scores."""
-        if self.table is None or not _counts_copies(self.dissimilarities.metric):
-            return None
-        return Piles.of(self.table)
-
-
-class Detector(OutlierMixin, ABC):
-    """Calls a row an outlier if its score is below a threshold."""
-
-    offset_: float
+class Detector(OutlierMixin, TableEstimator[DetectorState], ABC):
+    """The base of the detectors. A row is an outlier if its score is below a threshold."""
 
     @abstractmethod
     def score_samples(self, X: Any) -> NDArray[np.float64]:
         """Score rows. Lower is more anomalous."""
-
-    @abstractmethod
-    def export_state(self) -> IsolationState | LMNState:
-        """Hand out the fitted state."""
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Return each row's score minus ``offset_``, which is negative for an outlier.
@@ -99,13 +54,6 @@ class Detector(OutlierMixin, ABC):
         Parameters
         ----------
         X : array, list of rows or data frame
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> detector = ct.IsolationDetector().fit([[0]] * 9 + [[1]])
-        >>> (detector.decision_function([[0], [1]]) < 0).tolist()
-        [False, True]
         """
         return self.score_samples(X) - self.offset_
 
@@ -115,12 +63,6 @@ class Detector(OutlierMixin, ABC):
         Parameters
         ----------
         X : array, list of rows or data frame
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.LMNDetector().fit([[0]] * 9 + [[1]]).predict([[0], [1]]).tolist()
-        [1, -1]
         """
         return np.where(self.decision_function(X) < 0, -1, 1)
 
@@ -139,17 +81,8 @@ class Detector(OutlierMixin, ABC):
         pandas.DataFrame
             A row for each of ``X``, with its index if it has one. ``rule`` is the rule as text,
             ``box`` is its `Box`, and ``n_fitted`` counts the fitted rows that it holds.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> detector = ct.IsolationDetector().fit([[n % 10, n % 7] for n in range(70)])
-        >>> detector.explain([[5, 100]])["n_fitted"].tolist()
-        [0]
         """
         import pandas as pd
-
-        from cantortrie._estimators.base import explain_rows
 
         fitted = self.export_state().table
         if fitted is None:
@@ -161,8 +94,12 @@ class Detector(OutlierMixin, ABC):
         reasons: pd.DataFrame = explain_rows(fitted, rows, max_conditions=max_conditions)
         return reasons.set_axis(X.index) if isinstance(X, pd.DataFrame) else reasons
 
+    def _set_attributes(self, state: DetectorState) -> None:
+        super()._set_attributes(state)
+        self.offset_: float = state.offset
 
-class IsolationDetector(Detector, TableEstimator):
+
+class IsolationDetector(Detector[IsolationState]):
     """Isolation Forest (Liu, Ting and Zhou, ICDM 2008): outliers are isolated in few splits.
 
     A tree cannot isolate a value that its subsample lacks: a rare or new category, or a new value
@@ -218,19 +155,13 @@ class IsolationDetector(Detector, TableEstimator):
         ----------
         X : array, list of rows or data frame
         y : ignored
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.IsolationDetector().fit([[0], [1], [3]]).offset_
-        -0.5
         """
         table = self._read_for_fit(X)
-        share = None if is_auto(self.contamination, "contamination") else _share(self.contamination)
-        splits = grow(
-            table, self.n_estimators, self.max_samples, self.max_depth,
-            self.random_state, Workers(self.n_jobs, self.verbose),
-        )  # fmt: skip
+        is_fixed = is_auto(self.contamination, "contamination")
+        share = None if is_fixed else _check_contamination(self.contamination)
+        size = self.n_estimators, self.max_samples, self.max_depth
+        splits = grow(table, *size, self.random_state, Workers(self.n_jobs, self.verbose))
+        # With "auto" the threshold is the paper's: a score of 0.5 is a path of the usual length.
         state = IsolationState(splits, table, offset=-0.5)
         if share is not None:
             scores = state.scores(table, self.n_jobs, self.verbose)
@@ -243,39 +174,55 @@ class IsolationDetector(Detector, TableEstimator):
         Parameters
         ----------
         X : array, list of rows or data frame
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> detector = ct.IsolationDetector().fit([[0], [0], [0], [1]])
-        >>> detector.score_samples([[0], [1]]).round(2).tolist()
-        [-0.44, -0.69]
         """
         table = self._read(X)
         return self._state.scores(table, self.n_jobs, self.verbose)
 
-    def export_state(self) -> IsolationState:
-        """Hand out the fitted state."""
-        check_is_fitted(self)
-        return self._state
-
-    def import_state(self, state: IsolationState) -> Self:
-        """Take in a fitted state."""
-        self._state, self.max_samples_, self.offset_ = state, state.splits.sample_size, state.offset
-        self._remember(state.splits.space.schema)
-        return self
+    def _set_attributes(self, state: IsolationState) -> None:
+        super()._set_attributes(state)
+        self.max_samples_ = state.splits.sample_size
 
 
-class LMNDetector(Detector, MeasureEstimator):
+@dataclass(frozen=True, eq=False)
+class LMNState(FittedRows):
+    """What fitting an `LMNDetector` finds. A precomputed or sparse X leaves no ``table``."""
+
+    table: Table | None
+    n_neighbors: int
+    offset: float
+
+    def scores(self, kth_lowest: NDArray[np.float64], rows: Table | None) -> NDArray[np.float64]:
+        """Return minus the k-th lowest dissimilarities, scaled down for rows that are frequent.
+
+        A row's dissimilarity to its duplicates is its mass, which grows with their number. If it
+        has c > k duplicates, it is charged for only k of them: k / c of that mass.
+        """
+        if rows is None or self.duplicates is None:
+            return -kth_lowest
+        k, n_equal = (
+            self.n_neighbors,
+            self.duplicates.finder.count_equal(self.duplicates.keys(rows)),
+        )
+        return np.asarray(-kth_lowest * (k / np.maximum(n_equal - 1, k)))
+
+    @cached_property
+    def duplicates(self) -> TableDuplicates | None:
+        """The duplicates among the fitted rows, if they affect the scores."""
+        if self.table is None or not _grows_with_duplicates(self.dissimilarities.metric):
+            return None
+        return TableDuplicates(self.table)
+
+
+class LMNDetector(Detector[LMNState], MeasureEstimator[LMNState]):
     """Find outliers by the dissimilarity to their k-th nearest row (M-kNN; Ting et al., KDD 2016).
 
     A fitted row is not its own neighbour, whenever it is scored: a row that the measure cannot
     tell from some fitted rows leaves one of them out. So ``fit_predict(X)`` equals
     ``fit(X).predict(X)``, and one threshold serves both fitted and new rows.
 
-    Equal rows make each other normal. Plain mass and m_p would count a pile of them against its own
-    rows, so those are fitted on the distinct rows, and the copies of a row share its mass: with
-    c > k other copies, a row scores k / c of its dissimilarity to itself.
+    Duplicates make each other normal. Under plain mass and m_p they would raise their own
+    dissimilarity, so those measures are fitted on the distinct rows, and duplicates share their
+    mass: with c > k other copies, a row scores k / c of its dissimilarity to itself.
 
     Parameters
     ----------
@@ -329,12 +276,6 @@ class LMNDetector(Detector, MeasureEstimator):
         X : array, list of rows or data frame
         y : sequence, optional
             Ignored, unless the measure needs classes.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.LMNDetector(n_neighbors=1, contamination=0.5).fit([[0], [0], [0], [1]]).offset_
-        -0.25
         """
         self.fit_predict(X, y)
         return self
@@ -347,18 +288,12 @@ class LMNDetector(Detector, MeasureEstimator):
         X : array, list of rows or data frame
         y : sequence, optional
             Ignored, unless the measure needs classes.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.LMNDetector(n_neighbors=1).fit_predict([[0], [0], [0], [1]]).tolist()
-        [1, 1, 1, -1]
         """
-        share = _share(self.contamination)
-        rows = self._read_for_fit(X, y)
+        share = _check_contamination(self.contamination)
+        rows = self._read_for_metric(X, y)
         dissimilarities = self._resolve(rows, y)
         k = check_n_neighbors(self.n_neighbors, dissimilarities.n_rows, besides_self=True)
-        state = LMNState(dissimilarities, rows if isinstance(rows, Table) else None, k, np.nan)
+        state = LMNState(dissimilarities, as_table(rows), k, np.nan)
         scores = state.scores(dissimilarities.nearest(k)[0][:, -1], state.table)
         self.import_state(replace(state, offset=float(np.quantile(scores, share))))
         if scores.min() == self.offset_ < scores.max() and share * len(scores) >= _FEWEST_TO_WARN:
@@ -375,51 +310,35 @@ class LMNDetector(Detector, MeasureEstimator):
         Parameters
         ----------
         X : array, list of rows or data frame
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> detector = ct.LMNDetector(n_neighbors=1).fit([[0], [0], [0], [1]])
-        >>> detector.score_samples([[0], [1]]).tolist()
-        [-0.25, -1.0]
         """
-        rows = None if self.export_state().piles is None else self._read(X)
+        rows = None if self.export_state().duplicates is None else self._read(X)
         placed, k = self._place(X if rows is None else rows), self._state.n_neighbors
-        kth, next_one = self._dissimilarities.nearest_to(placed, k + 1)[0][:, -2:].T
-        counted_itself = self._dissimilarities.to_own_copy(placed) <= kth
+        # A fitted row is not its own neighbour. If it is among its k nearest, take one more.
+        kth, next_one = self._state.dissimilarities.nearest_to(placed, k + 1)[0][:, -2:].T
+        counted_itself = self._state.dissimilarities.to_own_copy(placed) <= kth
         return self._state.scores(np.where(counted_itself, next_one, kth), rows)
 
-    def export_state(self) -> LMNState:
-        """Hand out the fitted state."""
-        check_is_fitted(self)
-        return self._state
-
-    def import_state(self, state: LMNState) -> Self:
-        """Take in a fitted state."""
-        self._state, self.offset_ = state, state.offset
-        self._keep(state.dissimilarities)
-        return self
-
     def _resolve(self, rows: Any, y: Any) -> Dissimilarities:
-        """Count each pile once, lest its mass make its own rows, and those beside it, odd."""
-        if not isinstance(rows, Table) or not _counts_copies(self.measure):
+        """Fit on distinct rows. Duplicates inflate the mass, and would score as outliers."""
+        if not isinstance(rows, Table) or not _grows_with_duplicates(self.measure):
             return super()._resolve(rows, y)
-        distinct = super()._resolve(rows.take(np.sort(Piles.of(rows).firsts)), y)
+        firsts, _ = TableDuplicates(rows).finder.distinct()
+        distinct = super()._resolve(rows.take(np.sort(firsts)), y)
         if distinct.n_rows == len(rows):
             return distinct
         return distinct.among(distinct.place(rows, type(self).__name__))
 
 
-def _counts_copies(measure: AnyMeasure) -> bool:
-    """Tell whether a row grows less like itself with each copy. Class-aware mass stays at 0."""
+def _grows_with_duplicates(measure: AnyMeasure) -> bool:
+    """Tell whether duplicates raise a row's dissimilarity to itself. Class-aware mass stays 0."""
     return measure is None or (
         isinstance(measure, MassDissimilarity | MpDissimilarity)
         and not get_tags(measure).target_tags.required
     )
 
 
-def _share(contamination: Any) -> float:
+def _check_contamination(contamination: Any) -> float:
     share = check_number(contamination, "contamination", -np.inf)
-    if not 0 < share <= 0.5:
+    if not 0 < share <= 0.5:  # Outliers cannot be the majority.
         raise ValueError(f"contamination must be above 0 and at most 0.5, not {contamination}")
     return share

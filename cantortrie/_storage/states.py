@@ -8,7 +8,7 @@ from cantortrie._compare.sets import SetState
 from cantortrie._data.labels import Labels
 from cantortrie._estimators.clustering import Clusters
 from cantortrie._estimators.mbscan import NOISE
-from cantortrie._estimators.neighbors import ClassifierState, NeighborsState
+from cantortrie._estimators.neighbors import ClassifierState, FittedRows
 from cantortrie._estimators.outliers import IsolationState, LMNState
 from cantortrie._storage.data_forms import CLASSES, LABELS, SCHEMA, SPLITS, TABLE
 from cantortrie._storage.dissimilarities import DISSIMILARITIES, TO_LANDMARKS
@@ -82,7 +82,7 @@ FORMS = {
         classes=CLASSES,
         codes=positions("rows", among="classes", dtype=np.int32),
     ),
-    "NeighborsTransformer": parts(NeighborsState, dissimilarities=DISSIMILARITIES),
+    "NeighborsTransformer": parts(FittedRows, dissimilarities=DISSIMILARITIES),
     "IsolationDetector": _with_table(_ISOLATION, "splits.space.schema"),
     "LMNDetector": _with_table(_LMN),
     "MBSCAN": _clusters(least_label=NOISE, fewest_anchors=0, radius=number(0)),

@@ -50,7 +50,7 @@ def test_one_pass_gives_the_clusters_at_every_radius():
     X = np.random.default_rng(0).normal(size=(300, 2))
     measure, radii = ct.MassDissimilarity(random_state=0).fit(X), np.linspace(0, 0.3, 25)
     matrix = measure.dissimilarity(X)
-    found = Neighbourhoods.of(resolve(X, measure), 5).cluster(radii)
+    found = Neighbourhoods(resolve(X, measure), 5).cluster(radii)
     assert found.tolist() == [naive_mbscan(matrix, mu, 5)[0] for mu in radii]
 
 
@@ -123,32 +123,32 @@ def categories(sizes):
         pd.DataFrame(np.random.default_rng(0).choice(list("abc"), (450, 2))),
     ],
 )
-def test_auto_makes_each_pile_a_cluster(X, seed):
-    piles = pd.factorize(pd.MultiIndex.from_frame(pd.DataFrame(X)))[0]
+def test_auto_makes_each_group_of_duplicates_a_cluster(X, seed):
+    group = pd.factorize(pd.MultiIndex.from_frame(pd.DataFrame(X)))[0]
     model = ct.MBSCAN(random_state=seed).fit(X)
-    assert model.labels_.tolist() == piles.tolist()
-    assert ct.MBSCAN(mu=model.mu_, random_state=seed).fit_predict(X).tolist() == piles.tolist()
+    assert model.labels_.tolist() == group.tolist()
+    assert ct.MBSCAN(mu=model.mu_, random_state=seed).fit_predict(X).tolist() == group.tolist()
 
 
 @pytest.mark.parametrize("measure", ["euclidean", ct.IsolationKernel()], ids=str)
-def test_auto_parts_piles_under_any_dissimilarity(measure):
-    piles = np.repeat(range(10), 40)
-    assert ct.MBSCAN(measure, random_state=0).fit_predict(piles[:, None]).tolist() == piles.tolist()
+def test_auto_parts_duplicates_under_any_dissimilarity(measure):
+    group = np.repeat(range(10), 40)
+    assert ct.MBSCAN(measure, random_state=0).fit_predict(group[:, None]).tolist() == group.tolist()
 
 
-def test_auto_calls_strays_beside_piles_noise():
+def test_auto_calls_outliers_beside_duplicates_noise():
     labels = ct.MBSCAN(random_state=0).fit_predict(categories([100] * 10 + [2, 1]))
     assert labels.tolist() == np.repeat(range(10), 100).tolist() + [-1] * 3
 
 
-def test_auto_joins_piles_that_lie_in_groups():
+def test_auto_joins_duplicates_that_lie_in_groups():
     X = np.repeat([0, 1, 2, 50, 51, 52], 6)[:, None]
     assert ct.MBSCAN(random_state=0).fit_predict(X).tolist() == [0] * 18 + [1] * 18
 
 
 @pytest.mark.parametrize("measure", [None, "euclidean"])
 @pytest.mark.parametrize("spread", [1, 1.5, 2])
-def test_auto_does_not_take_a_rounded_blob_for_piles(measure, spread):
+def test_auto_does_not_take_a_rounded_blob_for_duplicates(measure, spread):
     X = np.random.default_rng(0).normal(0, spread, (1000, 2)).round()
     assert ct.MBSCAN(measure, random_state=0).fit_predict(X).max() < 5
 

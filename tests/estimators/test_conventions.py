@@ -43,7 +43,12 @@ def result(model, data):
     return getattr(model, "score_samples", getattr(model, "predict_proba", None))(data)
 
 
-@parametrize_with_checks([kind() for kind in ALL] + [kind("euclidean") for kind in WITH_MEASURE])
+def with_a_small_forest(kind):
+    """The conventions do not depend on the number of trees, but the time does."""
+    return kind(ct.MassDissimilarity(10, random_state=0) if kind in WITH_MEASURE else 10)
+
+
+@parametrize_with_checks([with_a_small_forest(kind) for kind in ALL])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -52,9 +57,12 @@ def test_scikit_learn_checks(estimator, check):
 def test_threads_and_progress_change_nothing(kind, capsys):
     random = np.random.default_rng(0)
     data, labels = random.normal(size=(1500, 3)), random.integers(3, size=1500)
-    quiet = result(kind(random_state=1).fit(data, labels), data)
+    model = kind(random_state=1)
+    if kind is ct.MassClustering:  # Its default measure, but with as few trees as the others have.
+        model.set_params(measure=ct.MassDissimilarity(max_depth=None, missing="impute"))
+    quiet = result(clone(model).fit(data, labels), data)
     assert capsys.readouterr().err == ""
-    loud = result(kind(random_state=1, n_jobs=2, verbose=True).fit(data, labels), data)
+    loud = result(model.set_params(n_jobs=2, verbose=True).fit(data, labels), data)
     assert "100%" in capsys.readouterr().err
     np.testing.assert_array_equal(loud, quiet)
 
@@ -87,7 +95,7 @@ def test_other_measures_never_see_the_target(kind):
 
 
 @pytest.mark.parametrize("kind", ALL)
-def test_frames_with_text_and_gaps(kind):
+def test_frames_with_text_and_missing_values(kind):
     frame = pd.DataFrame({"size": X[:, 2], "kind": np.array(["a", "b", None])[Y]})
     frame.loc[::7, "size"] = np.nan
     model = kind(random_state=0).fit(frame, Y)

@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import cantortrie as ct
 from cantortrie._estimators import clustering as mass_clustering
-from cantortrie._estimators.spectral import Spectrum
+from cantortrie._estimators.clustering import GraphSpectrum
 
 
 def fitted(X, **options):
@@ -30,7 +30,7 @@ def test_eigenvalues_equal_those_of_the_dense_laplacian(sizes):
     pieces = [sparse.random_array((n, n), density=0.3, rng=n) + sparse.eye_array(n) for n in sizes]
     links = sparse.csr_array(sparse.block_diag([piece + piece.T for piece in pieces]))
     degrees = np.diag(links.sum(axis=1))
-    spectrum = Spectrum.of(links, 8)
+    spectrum = GraphSpectrum.solve(links, 8)
     expected = linalg.eigh(laplacian(links.toarray()), degrees, eigvals_only=True)[:8]
     np.testing.assert_allclose(spectrum.values, expected, atol=1e-8)
     np.testing.assert_allclose(
@@ -94,7 +94,7 @@ def test_rows_without_structure_are_one_cluster(X):
         "moons",
         "rings",
         "one-column",
-        "piles",
+        "duplicates",
         "categories",
     ],
 )
@@ -120,17 +120,17 @@ def test_clusters_that_touch_are_not_taken_for_one(measure):
 
 @pytest.mark.parametrize("n_clusters", ["auto", 2])
 @pytest.mark.parametrize(("n_far", "spread"), [(15, 1), (50, 0), (200, 0), (500, 0)])
-def test_a_far_group_is_a_cluster_though_small_or_a_pile(n_far, spread, n_clusters):
+def test_a_far_group_is_a_cluster_though_small_or_all_duplicates(n_far, spread, n_clusters):
     X = np.vstack([normal(600, 2), spread * normal(n_far, 2) - 30])
     assert fitted(X, n_clusters=n_clusters).labels_.tolist() == [0] * 600 + [1] * n_far
 
 
 @pytest.mark.parametrize("values", [np.arange(25) * 100, [f"kind {at}" for at in range(40)]])
-def test_many_piles_are_each_a_cluster(values):
+def test_many_groups_of_duplicates_are_each_a_cluster(values):
     assert fitted(pd.DataFrame({"x": np.repeat(values, 40)})).n_clusters_ == len(values)
 
 
-def test_gaps_at_random_make_no_clusters():
+def test_missing_values_at_random_make_no_clusters():
     X, labels = load_wine(return_X_y=True)
     X[np.random.default_rng(0).random(X.shape) < 0.2] = np.nan
     assert adjusted_rand_score(labels, fitted(X).labels_) > 0.7

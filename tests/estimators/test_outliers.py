@@ -115,7 +115,7 @@ def test_rarer_categories_are_odder(measure):
     assert (np.diff(model.score_samples(kinds(*"abcd"))) < 0).all()
 
 
-def test_a_new_category_is_no_copy_of_a_gap():
+def test_a_new_category_is_no_duplicate_of_a_missing_value():
     model = ct.LMNDetector(random_state=0).fit(kinds(*["a", "b", None] * 100))
     assert model.predict(kinds("a", None, "new")).tolist() == [1, 1, -1]
 
@@ -173,7 +173,7 @@ def test_new_ids_are_no_odder_than_the_trees_find_them():
 
 
 @pytest.mark.parametrize("kind", [ct.IsolationDetector, ct.LMNDetector])
-def test_a_saved_detector_knows_its_piles_and_rare_values(kind, tmp_path):
+def test_a_saved_detector_knows_its_duplicates_and_rare_values(kind, tmp_path):
     model, asked = kind(random_state=0).fit(categories([800, 170, 30, 1])), kinds(*"abcde")
     ct.save(model, tmp_path / "saved")
     loaded = ct.load(tmp_path / "saved")

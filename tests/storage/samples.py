@@ -73,7 +73,7 @@ def estimators_of_version_2():
     """Between them, they hold every kind of dissimilarity."""
     seed = {"random_state": 0}
     mass, fisher = ct.MassDissimilarity(3, **seed), maps.FisherMetric(**seed).fit(POINTS, CLASSES)
-    gappy = POINTS.assign(size=POINTS["size"].where(N != 3))
+    incomplete = POINTS.assign(size=POINTS["size"].where(N != 3))
     return {
         "classifier": ct.LMNClassifier(mass, n_neighbors=3).fit(MIXED, CLASSES),
         "neighbours": ct.NeighborsTransformer("cosine", n_neighbors=2).fit(csr_matrix(POINTS)),
@@ -84,7 +84,7 @@ def estimators_of_version_2():
         "sets": ct.SetClassifier(**seed).fit(NUMERIC, LABELS),
         "rescale": proximity.ReScale(n_steps=5).fit(POINTS),
         "repair": proximity.SpectrumRepair(n_landmarks=4, metric=mass, **seed).fit(MIXED),
-        "map": maps.NeighborMap(cost="nerv", **seed).fit(gappy),
+        "map": maps.NeighborMap(cost="nerv", **seed).fit(incomplete),
         "fisher": fisher,
         "learner": maps.MetricLearner(max_iter=10, **seed).fit(POINTS, CLASSES),
         "projection": maps.TargetedProjection().fit(POINTS, CLASSES),

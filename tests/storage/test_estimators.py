@@ -90,7 +90,7 @@ def test_every_kind_of_metric_comes_back(again, kind, case):
 
 
 SQUARE = cdist(POINTS, POINTS)
-GAPPY = NUMERIC.assign(when=NUMERIC["when"].where(NUMERIC.index != 2), blank=np.nan, same=1)
+INCOMPLETE = NUMERIC.assign(when=NUMERIC["when"].where(NUMERIC.index != 2), blank=np.nan, same=1)
 WIDE = np.random.default_rng(0).normal(size=(12, 130))
 
 
@@ -100,11 +100,11 @@ WIDE = np.random.default_rng(0).normal(size=(12, 130))
         (ct.MBSCAN(min_samples=99), MIXED),
         (ct.MassClustering(), [[1]] * 12),
         (ct.LMNDetector(ct.MpDissimilarity()), pd.concat([MIXED[:2]] * 6)),
-        (ct.LMNDetector(ct.MassDissimilarity(5, missing="impute")), GAPPY),
-        (ct.IsolationDetector(5), GAPPY),
+        (ct.LMNDetector(ct.MassDissimilarity(5, missing="impute")), INCOMPLETE),
+        (ct.IsolationDetector(5), INCOMPLETE),
         (ct.SetClassifier("code_gain"), MIXED),
         (maps.NeighborMap(), MIXED),
-        (maps.NeighborMap(3, n_imputations=2), GAPPY),
+        (maps.NeighborMap(3, n_imputations=2), INCOMPLETE),
         (maps.NeighborMap(), np.where(WIDE > 2, np.nan, WIDE)),
         (maps.NeighborMap(), csr_matrix(WIDE.clip(0))),
         (maps.NeighborMap(cost="nerv"), [["a"], ["b"]] * 6),

@@ -24,7 +24,7 @@ def test_a_full_disk_leaves_the_old_file_and_is_reported_by_its_name(tmp_path, m
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there is no /dev/stdout")
 def test_standard_output_is_written_in_place(tmp_path):
-    code = "from cantortrie._output import *; write_atomically('/dev/stdout', b'page')"
+    code = "from cantortrie._core.output import *; write_atomically('/dev/stdout', b'page')"
     command = [sys.executable, "-c", code]
     assert subprocess.check_output(command) == b"page"
     with (tmp_path / "redirected").open("w+b") as file:
