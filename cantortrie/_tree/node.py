@@ -1,24 +1,15 @@
-"""A view of one cell of a tree."""
+"""`Node`, a light view of one cell of a tree."""
 
-from typing import Any, NamedTuple, Protocol
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._tree.box import Box
 from cantortrie._tree.store import EMPTY, Store
-
-
-class _Version(Protocol):
-    @property
-    def store(self) -> Store: ...
-
-
-class Later(NamedTuple):
-    """Stands in for a store that is built only if a node is asked for more than its counts."""
-
-    version: _Version
-    counts: dict[Any, int]
 
 
 class Node:
@@ -40,20 +31,21 @@ class Node:
     (Box(x0 in [0, 0.5]), [0, 1])
     """
 
-    __slots__ = ("_found", "_source", "_word")
+    __slots__ = ("_known_index", "_source", "_word")
 
-    def __init__(self, store: Store | Later, word: str, index: int | None = None) -> None:
-        self._source, self._word, self._found = store, word, index
+    def __init__(self, store: Store | PendingStore, word: str, index: int | None = None) -> None:
+        self._source, self._word, self._known_index = store, word, index
 
     @property
     def _store(self) -> Store:
-        return self._source.version.store if isinstance(self._source, Later) else self._source
+        return self._source.build() if isinstance(self._source, PendingStore) else self._source
 
     @property
     def _index(self) -> int:
-        if self._found is None:
-            self._found = self._store.find(self._word)
-        return self._found
+        """The stored node that has the same rows as this cell, or `EMPTY`."""
+        if self._known_index is None:
+            self._known_index = self._store.find(self._word)
+        return self._known_index
 
     @property
     def word(self) -> str:
@@ -68,7 +60,7 @@ class Node:
     @property
     def counts(self) -> dict[Any, int]:
         """The number of rows of every class. Rows without labels count under None."""
-        if isinstance(self._source, Later):
+        if isinstance(self._source, PendingStore):
             return dict(self._source.counts)
         classes = self._store.labels.classes
         if self._index == EMPTY:
@@ -86,23 +78,25 @@ class Node:
         return sum(map(bool, self.counts.values())) == 1
 
     @property
-    def parent(self) -> "Node | None":
+    def parent(self) -> Node | None:
         """The node one symbol up; None for the root."""
         store, word = self._store, self._word[:-1]
         if not self._word:
             return None
         if self._index == EMPTY:
             return Node(store, word)
+        # The cell above is the stored parent, or else lies in the same chain as this cell.
         above = int(store.parent[self._index])
         reaches_above = above >= 0 and store.depth[above] == len(word)
         return Node(store, word, above if reaches_above else self._index)
 
     @property
-    def children(self) -> tuple["Node", ...]:
+    def children(self) -> tuple[Node, ...]:
         """The occupied nodes one symbol down, in word order."""
         store, index = self._store, self._index
         if not self.mass:
             return ()
+        # Below a trie's leaf, the path of the leaf's point goes on for ever.
         below = store.branches(index, self.depth) or ([index] if store.partition.bottomless else [])
         return tuple(Node(store, store.word(node, self.depth + 1), node) for node in below)
 
@@ -119,7 +113,7 @@ class Node:
         return self._store.rows(self._index)
 
     def export_state(self) -> tuple[Store, int]:
-        """Hand the store, and the stored node with the same rows, to other modules."""
+        """Return the store, and the stored node with the same rows. This is not public."""
         return self._store, self._index
 
     def __eq__(self, other: object) -> bool:
@@ -137,8 +131,19 @@ class Node:
         return f"Node({self._word!r}, counts={self.counts})"
 
 
+class PendingStore(NamedTuple):
+    """What a node has in place of a store, if its trie has changes that are not yet merged.
+
+    Building the store takes linear time, so it waits until the node is asked for more than its
+    counts. ``build`` must return the same store each time.
+    """
+
+    build: Callable[[], Store]
+    counts: dict[Any, int]
+
+
 def branches(node: Node) -> list[Node]:
-    """Return the stored nodes next below a node, skipping chains."""
+    """Return the stored nodes next below a node, skipping chains of single children."""
     store, index = node.export_state()
     below = [] if index == EMPTY else store.branches(index, node.depth)
-    return [Node(store, store.own_word(each), each) for each in below]
+    return [Node(store, store.node_word(each), each) for each in below]

@@ -1,9 +1,9 @@
-"""Finite unions of a tree's cells."""
+"""`OpenSet`, a finite union of a tree's cells, and the set algebra on sorted words behind it."""
 
 from bisect import bisect_right
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -13,44 +13,22 @@ from cantortrie._core.checks import check_integer, counted, listed
 from cantortrie._core.jobs import spans
 from cantortrie._data.exact import Array, exact, nearest_float
 from cantortrie._data.units import to_value, unused_name
-from cantortrie._tree import separation as algebra
 from cantortrie._tree.box import Interval, filters_of
-from cantortrie._tree.export import PandasQuery, Sql
-from cantortrie._tree.filters import Filter, Language, Selection
+from cantortrie._tree.export import Filter, Language, PandasQuery, Selection, Sql
 from cantortrie._tree.node import Node
-from cantortrie._tree.separation import common_prefix, sides
-from cantortrie._tree.store import EMPTY, Store, check_word
+from cantortrie._tree.separation import Separation, class_codes
+from cantortrie._tree.store import EMPTY, Store, check_word, common_prefix
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Words = tuple[str, ...]
+
+# The most alternatives in one OR of a query. With more, the parts repeat more of their shared
+# conditions. With fewer, the text nests deeper, and parsers limit that.
 _MOST_PARTS = 8
-
-
-def selection_of(store: Store, words: Sequence[str], outer: Sequence[Filter] = ()) -> Selection:
-    """Select the cells of some sorted words, among rows that passed the ``outer`` filters.
-
-    What the cells share is asked once. They are then cut into parts of equal number, not along
-    the tree, whose depth would be beyond any parser.
-    """
-    filters = filters_of(store.cell(common_prefix(words[0], words[-1])))
-    left = map(Filter.beyond, filters, outer) if outer else filters
-    parts = spans(len(words), -(-len(words) // _MOST_PARTS)) if len(words) > 1 else []
-    return Selection(
-        [each for each in left if not each.takes_all],
-        [selection_of(store, words[part], filters) for part in parts],
-    )
-
-
+# `contains` encodes points in batches of this many symbols, to bound its memory: 16 MiB of words.
 _SYMBOLS_AT_ONCE = 2**24
-
-
-@dataclass(frozen=True)
-class KnownCells:
-    """Cells by stored node and depth, which are spelled only if their words are asked for."""
-
-    nodes: NDArray[np.int32]
-    depths: NDArray[np.int32]
 
 
 class OpenSet:
@@ -72,10 +50,12 @@ class OpenSet:
     OpenSet(['011', '1'])
     """
 
-    def __init__(self, store: Store, words: Sequence[str] | KnownCells) -> None:
+    def __init__(self, store: Store, words: Sequence[str] | Separation) -> None:
+        # A search gives stored nodes, and a user gives words. Either is computed from the other
+        # only when it is needed, since counts and code lengths need no words.
         self._store = store
-        self._words: algebra.Words | None = None
-        if isinstance(words, KnownCells):
+        self._words: Words | None = None
+        if isinstance(words, Separation):
             self._indices, self._depths = words.nodes, words.depths
         else:
             self._words = tuple(words)
@@ -91,19 +71,11 @@ class OpenSet:
     @property
     def nodes(self) -> tuple[Node, ...]:
         """The node of each word."""
-        pairs = zip(self.words, self._indices.tolist(), strict=True)
-        return tuple(Node(self._store, word, index) for word, index in pairs)
+        return tuple(map(partial(Node, self._store), self.words, self._indices.tolist()))
 
     @property
     def rows(self) -> NDArray[np.int64]:
-        """The ids of the rows in the set, in rising order.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.CantorTrie.from_data([9, 4, 0]).open_set(["00", "1"]).rows.tolist()
-        [0, 2]
-        """
+        """The ids of the rows in the set, in rising order."""
         self._store.check_has_rows()
         parts = map(self._store.rows, self._indices[self._indices != EMPTY].tolist())
         return np.sort(np.concatenate([np.empty(0, dtype=np.int64), *parts]))
@@ -130,13 +102,6 @@ class OpenSet:
         Returns
         -------
         ndarray of bool, one for each point
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> trie = ct.CantorTrie.from_data([0.1, 0.9], bounds=(0, 1))
-        >>> trie.open_set(["0"]).contains([0.5, 0.51, -1]).tolist()
-        [True, False, False]
         """
         partition = self._store.partition
         if (word := partition.word_of(X, self._height)) is not None:
@@ -145,31 +110,23 @@ class OpenSet:
         table = partition.read(X, "X")
         result = np.zeros(len(table), dtype=bool)
         undecided = np.flatnonzero(partition.inside(table))
-        # Few words are long, so only the points that follow one of those are spelled further.
-        for depth, cut, is_whole in self._tiers:
+        # Few words are long, so only points that match a long word's prefix are encoded further.
+        for depth, prefixes, is_whole in self._prefix_tables:
             if not len(undecided):
                 break
-            follows_long_word = []
+            matches_long_word = []
             for rows in np.array_split(undecided, len(undecided) * depth // _SYMBOLS_AT_ONCE + 1):
-                spelled = partition.spell(table.take(rows), depth)
-                before = np.maximum(np.searchsorted(cut, spelled, side="right") - 1, 0)
-                follows = np.strings.startswith(spelled, cut[before])
-                result[rows[follows & is_whole[before]]] = True
-                follows_long_word.append(rows[follows & ~is_whole[before]])
-            undecided = np.concatenate(follows_long_word)
+                encoded = partition.spell(table.take(rows), depth)
+                # Only the last prefix that does not sort after a point's word can start it.
+                before = np.maximum(np.searchsorted(prefixes, encoded, side="right") - 1, 0)
+                matches = np.strings.startswith(encoded, prefixes[before])
+                result[rows[matches & is_whole[before]]] = True
+                matches_long_word.append(rows[matches & ~is_whole[before]])
+            undecided = np.concatenate(matches_long_word)
         return result
 
     def isdisjoint(self, other: "OpenSet") -> bool:
-        """Tell whether two sets have no cell in common, whatever rows they hold.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> trie = ct.CantorTrie.from_data([0, 1])
-        >>> left = trie.open_set(["0"])
-        >>> left.isdisjoint(trie.open_set(["10"])), left.isdisjoint(trie.open_set(["01"]))
-        (True, False)
-        """
+        """Tell whether two sets have no cell in common, whatever rows they hold."""
         if not isinstance(other, OpenSet):
             raise TypeError(
                 f"other must be an OpenSet, not {type(other).__name__}; "
@@ -185,43 +142,21 @@ class OpenSet:
         label : class
         against : class or list of classes, optional
             By default, all the other classes.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> trie = ct.CantorTrie.from_data([0.1, 0.9], ["a", "b"], bounds=(0, 1))
-        >>> trie.open_set(["00"]).is_consistent("a"), trie.open_set([""]).is_consistent("a")
-        (True, False)
         """
-        own, rivals = sides(self._store, label, against)
+        own, rivals = class_codes(self._store.labels.classes, label, against)
         held = self._counts().sum(axis=0)
         return bool(held[own] == self._store.counts[0, own] and not held[rivals].any())
 
     def simplify(self) -> "OpenSet":
-        """Return the same region in the fewest symbols.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.CantorTrie.from_data([0, 1]).open_set(["00", "01", "11"]).simplify()
-        OpenSet(['0', '11'])
-        """
+        """Return the same region in the fewest symbols."""
         return OpenSet(self._store, self._shortest)
 
     def heaviest(self, n: int = 5) -> tuple[Node, ...]:
-        """Return the ``n`` nodes with the most rows, heaviest first.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> trie = ct.CantorTrie.from_data([0, 8, 9], ["a", "a", "a"])
-        >>> trie.open_set(["0", "1"]).heaviest(1)
-        (Node('1', counts={'a': 2}),)
-        """
+        """Return the ``n`` nodes with the most rows, heaviest first."""
         top = np.argsort(-self._counts().sum(axis=1), kind="stable")[: check_integer(n, "n", 0)]
-        if self._words is None:
-            return OpenSet(self._store, KnownCells(self._indices[top], self._depths[top])).nodes
-        return tuple(Node(self._store, self._words[at], int(self._indices[at])) for at in top)
+        nodes, depths = self._indices[top], self._depths[top]
+        words = [self._words[at] for at in top] if self._words else self._store.words(nodes, depths)
+        return tuple(map(partial(Node, self._store), words, nodes.tolist()))
 
     def to_frame(self) -> "pd.DataFrame":
         """List the cells in the data's own units, with their counts.
@@ -232,15 +167,6 @@ class OpenSet:
             A row for each cell: ``word``, ``depth``, ``cell`` (as a `Box.rule`), ``mass``, a count
             under the name of each class, and ``<column> low`` and ``<column> high``
             for each numeric column.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> trie = ct.CantorTrie.from_data([1, 4, 9], ["a", "b", "a"], bounds=(0, 10))
-        >>> trie.minimal_open_set("a").to_frame()
-          word  depth     cell  mass  a  b  x0 low  x0 high
-        0   00      2  x0 <= 2     1  1  0     0.0      2.5
-        1    1      1   x0 > 5     1  1  0     5.0     10.0
         """
         import pandas as pd
 
@@ -275,15 +201,8 @@ class OpenSet:
         ValueError
             If a query cannot name one of the columns, as for `Box.to_query`, or if floats are too
             coarse to tell which rows are inside, as for words of 64 bits.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> trie = ct.CantorTrie(ct.Embedding({"age": (0, 100)}))
-        >>> trie.open_set(["00", "11"]).to_query()
-        'age >= 0 and age <= 100 and ((age <= 25) or (age > 75))'
         """
-        return self._written_in(PandasQuery())
+        return self._write(PandasQuery())
 
     def to_sql(self) -> str:
         """Write the set as the condition of an SQL ``WHERE`` clause.
@@ -296,49 +215,49 @@ class OpenSet:
         ValueError
             If the text is longer than SQLite's limit of 1,000,000,000 bytes, or if floats are too
             coarse, as for `to_query`.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> trie = ct.CantorTrie(ct.Embedding({"age": (0, 100)}))
-        >>> print(trie.open_set(["00", "11"]).to_sql())
-        "age" >= 0 AND "age" <= 100 AND (("age" <= 25) OR ("age" > 75))
         """
-        return self._written_in(Sql())
+        return self._write(Sql())
 
     def export_state(self) -> Store:
-        """Hand the nodes to the package's other modules."""
+        """Return the store of the set's tree. This is not public."""
         return self._store
 
     @cached_property
     def _indices(self) -> NDArray[np.int32]:
+        """The stored node with the same rows as each cell, or `EMPTY`."""
         return np.array([self._store.find(word) for word in self.words], dtype=np.int32)
 
     @cached_property
-    def _shortest(self) -> algebra.Words:
-        return algebra.shortest(self.words, self._store.partition.alphabet)
+    def _shortest(self) -> Words:
+        """The canonical form, on which equality, the hash and the operators work."""
+        return _merge_siblings(self.words, self._store.partition.alphabet)
 
     @cached_property
     def _height(self) -> int:
         return int(self._depths.max(initial=0))
 
     @cached_property
-    def _tiers(self) -> list[tuple[int, NDArray[np.bytes_], NDArray[np.bool_]]]:
-        """For ever greater depths, the words still left, cut there, and which of them are whole."""
-        tiers, words, depth = [], self.words, 32
+    def _prefix_tables(self) -> list[tuple[int, NDArray[np.bytes_], NDArray[np.bool_]]]:
+        """The sorted tables that `contains` searches, for ever greater depths.
+
+        Each has its depth, the prefixes of that length of the words that no earlier table holds in
+        full, and a mask of the prefixes that are whole words.
+        """
+        # Each depth is four times the last, so a set needs few tables however deep it goes.
+        tables, words, depth = [], self.words, 32
         while words:
             is_whole = np.array([len(word) <= depth for word in words])
-            tiers.append((depth, np.array(words, dtype=f"S{depth}"), is_whole))
+            tables.append((depth, np.array(words, dtype=f"S{depth}"), is_whole))
             words, depth = tuple(word for word in words if len(word) > depth), 4 * depth
-        return tiers
+        return tables
 
-    def _written_in(self, language: Language) -> str:
+    def _write(self, language: Language) -> str:
         self._check_floats_suffice()
         words = self._shortest
-        return language.write(selection_of(self._store, words)) if words else language.NEVER
+        return language.write(_select_cells(self._store, words)) if words else language.NEVER
 
     def _check_floats_suffice(self) -> None:
-        """Refuse a filter, whose numbers are floats, if rounding moves a row in or out."""
+        """Refuse to write a filter if rounding to floats would move a stored row in or out."""
         table = self._store.table
         if all(column.values.dtype != object for column in table.columns):
             return
@@ -351,10 +270,12 @@ class OpenSet:
             )
 
     def _counts(self) -> NDArray[np.int64]:
+        """Return the class counts of each cell, as an array of shape (n_cells, n_classes)."""
         occupied = self._indices != EMPTY
         return np.asarray(self._store.counts[self._indices] * occupied[:, None], dtype=np.int64)
 
-    def _operand(self, other: "OpenSet") -> algebra.Words:
+    def _operand_words(self, other: "OpenSet") -> Words:
+        """Return another set's canonical words, if they are of the same partition."""
         if self._store.partition != other.export_state().partition:
             raise ValueError(
                 "the open sets come from different embeddings or partitions, "
@@ -365,17 +286,17 @@ class OpenSet:
     def __or__(self, other: "OpenSet") -> "OpenSet":
         if not isinstance(other, OpenSet):
             return NotImplemented
-        words = algebra.outermost(self._shortest + self._operand(other))
+        words = outermost(self._shortest + self._operand_words(other))
         return OpenSet(self._store, words).simplify()
 
     def __and__(self, other: "OpenSet") -> "OpenSet":
         if not isinstance(other, OpenSet):
             return NotImplemented
-        return OpenSet(self._store, algebra.intersection(self._shortest, self._operand(other)))
+        return OpenSet(self._store, _intersection(self._shortest, self._operand_words(other)))
 
     def __invert__(self) -> "OpenSet":
         alphabet = self._store.partition.alphabet
-        return OpenSet(self._store, algebra.complement(self._shortest, alphabet))
+        return OpenSet(self._store, _complement(self._shortest, alphabet))
 
     def __sub__(self, other: "OpenSet") -> "OpenSet":
         return self & ~other if isinstance(other, OpenSet) else NotImplemented
@@ -416,8 +337,74 @@ class OpenSet:
         return f"OpenSet([{listed(self.words)}])"
 
 
+def outermost(words: Iterable[str]) -> Words:
+    """Sort words, and drop those that lie inside another."""
+    kept: list[str] = []
+    for word in sorted(words):
+        if not kept or not word.startswith(kept[-1]):
+            kept.append(word)
+    return tuple(kept)
+
+
+def _merge_siblings(words: Sequence[str], alphabet: str) -> Words:
+    """Replace each complete set of siblings by its parent, repeatedly. The words are sorted."""
+    kept: list[str] = []
+    for word in words:
+        kept.append(word)
+        # The words are sorted, so a set of siblings is complete when its last one arrives.
+        while kept[-1].endswith(alphabet[-1]):
+            parent = kept[-1][:-1]
+            if kept[-len(alphabet) :] != [parent + symbol for symbol in alphabet]:
+                break
+            kept[-len(alphabet) :] = [parent]
+    return tuple(kept)
+
+
+def _complement(words: Sequence[str], alphabet: str) -> Words:
+    """Return the cells that branch off the paths from the root to some disjoint words."""
+    if not words:
+        return ("",)
+    # Collect the proper prefixes of the words. Each climb stops at one that is already known.
+    above: set[str] = set()
+    for word in words:
+        while word and (word := word[:-1]) not in above:
+            above.add(word)
+    branches = {word + symbol for word in above for symbol in alphabet}
+    return tuple(sorted(branches.difference(above, words)))
+
+
+def _intersection(first: Sequence[str], second: Sequence[str]) -> Words:
+    """Return the words of either set that lie inside a word of the other."""
+    kept: list[str] = []
+    # Sorting puts the words inside a cell directly after the cell's own word. The words of one set
+    # are disjoint, so a word and a word inside it come from different sets.
+    outer = None
+    for word in sorted([*first, *second]):
+        if outer is not None and word.startswith(outer):
+            kept.append(word)
+        else:
+            outer = word
+    return tuple(kept)
+
+
+def _select_cells(store: Store, words: Sequence[str], outer: Sequence[Filter] = ()) -> Selection:
+    """Describe the cells of some sorted words, for rows that passed the ``outer`` filters.
+
+    The conditions that all the cells share are tested once. The words are then split into parts
+    of equal size, and each part is described in the same way. Nesting along the tree instead
+    could go deeper than a parser accepts.
+    """
+    filters = filters_of(store.cell(common_prefix(words[0], words[-1])))
+    left = map(Filter.without, filters, outer) if outer else filters
+    parts = spans(len(words), -(-len(words) // _MOST_PARTS)) if len(words) > 1 else []
+    return Selection(
+        [each for each in left if not each.takes_all],
+        [_select_cells(store, words[part], filters) for part in parts],
+    )
+
+
 def _as_floats(values: Array) -> Array:
-    """Round what a filter rounds: all but whole numbers, which it writes in full."""
+    """Round values as a filter does. It writes whole numbers in full, so those stay."""
     if values.dtype != object:
         return values
     return np.array([v if v == int(v) else exact(nearest_float(v)) for v in values], dtype=object)

@@ -1,6 +1,10 @@
-"""The search for the shallowest cells that hold one class and not another."""
+"""The search for a minimal open set: the shallowest cells that hold one class and no rival.
 
-from collections.abc import Iterable, Sequence
+One kernel serves the open sets, the coding divergence and the trace, for every kind of tree.
+"""
+
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,65 +16,50 @@ from cantortrie._core.compiled import kernel
 from cantortrie._core.limits import MAX_LEVELS
 from cantortrie._data.labels import Labels, is_one_label
 from cantortrie._tree.store import Store
+from cantortrie._tree.store import common_prefix as common_prefix  # FORWARD
 
-Words = tuple[str, ...]
-
-
-def common_prefix(first: str, second: str) -> str:
-    """Return the longest word with which two words start."""
-    for depth, (one, other) in enumerate(zip(first, second, strict=False)):
-        if one != other:
-            return first[:depth]
-    return min(first, second)
+_NO_CAP = 2**62  # Deeper than any node, and still an int64.
 
 
-def outermost(words: Iterable[str]) -> Words:
-    """Sort words, and drop those that lie inside another."""
-    kept: list[str] = []
-    for word in sorted(words):
-        if not kept or not word.startswith(kept[-1]):
-            kept.append(word)
-    return tuple(kept)
+def separate(
+    store: Store, own: int, rivals: NDArray[np.intp], max_level: int | None, step: str
+) -> Separation:
+    """Find the shallowest cells that hold rows of the class ``own`` and none of ``rivals``.
+
+    Classes are given by their codes, and the options are those of `Tree.minimal_open_set`. The
+    time is proportional to the number of nodes visited.
+    """
+    level, last_level = store.partition.level_length, check_search_options(max_level, step)
+    stride = level if step == "level" else 1
+    cap = _NO_CAP if last_level is None else level * last_level
+    nodes = store.parent, store.depth, store.end, store.counts
+    return Separation(*_search(*nodes, own, rivals, stride, cap, store.partition.bottomless))
 
 
-def shortest(words: Sequence[str], alphabet: str) -> Words:
-    """Replace each full family of siblings by its parent, until none is left."""
-    kept: list[str] = []
-    for word in words:
-        kept.append(word)
-        while kept[-1].endswith(alphabet[-1]):
-            parent = kept[-1][:-1]
-            if kept[-len(alphabet) :] != [parent + symbol for symbol in alphabet]:
-                break
-            kept[-len(alphabet) :] = [parent]
-    return tuple(kept)
+@dataclass(frozen=True, eq=False)
+class Separation:
+    """Cells where the search stopped. All of them, in word order, cover the class.
 
+    Attributes
+    ----------
+    nodes, depths : int32 arrays of shape (n_cells,)
+        Each cell's stored node and depth, as `Store` names a cell.
+    unresolved : bool array of shape (n_cells,)
+        Whether the cell still holds a rival, because the search could go no deeper.
+    """
 
-def complement(words: Sequence[str], alphabet: str) -> Words:
-    """Return the cells that branch off the paths to the words."""
-    if not words:
-        return ("",)
-    above: set[str] = set()
-    for word in words:
-        while word and (word := word[:-1]) not in above:
-            above.add(word)
-    branches = {word + symbol for word in above for symbol in alphabet}
-    return tuple(sorted(branches.difference(above, words)))
+    nodes: NDArray[np.int32]
+    depths: NDArray[np.int32]
+    unresolved: NDArray[np.bool_]
 
+    @property
+    def code_length(self) -> int:
+        """The total length of the cells' words, unresolved ones included."""
+        return int(self.depths.sum(dtype=np.int64))
 
-def intersection(first: Sequence[str], second: Sequence[str]) -> Words:
-    """Return the words of either set that lie inside a word of the other."""
-    kept: list[str] = []
-    outer = None
-    for word in sorted([*first, *second]):
-        if outer is not None and word.startswith(outer):
-            kept.append(word)
-        else:
-            outer = word
-    return tuple(kept)
-
-
-_NO_CAP = 2**62
+    def take(self, cells: NDArray[Any]) -> Separation:
+        """Select some of the cells, by a mask or by their indices."""
+        return Separation(self.nodes[cells], self.depths[cells], self.unresolved[cells])
 
 
 class OverlapError(ValueError):
@@ -90,27 +79,11 @@ class OverlapError(ValueError):
     __module__ = "cantortrie"  # Tracebacks then show the name to catch.
 
 
-@dataclass(frozen=True, eq=False)
-class Separation:
-    """The cells where the search stopped, in word order. Together they cover the class."""
+def class_codes(classes: tuple[Any, ...], label: Any, against: Any) -> tuple[int, NDArray[np.intp]]:
+    """Return the position of a label among the classes, and the positions of its rivals.
 
-    nodes: NDArray[np.int32]
-    depths: NDArray[np.int32]
-    unresolved: NDArray[np.bool_]
-
-    @property
-    def code_length(self) -> int:
-        """The symbols in all the cells, unresolved ones included."""
-        return int(self.depths.sum(dtype=np.int64))
-
-
-def sides(store: Store, label: Any, against: Any) -> tuple[int, NDArray[np.intp]]:
-    """Return the code of a class, and those of its rivals: one, several, or all others."""
-    return sides_among(store.labels.classes, label, against)
-
-
-def sides_among(classes: tuple[Any, ...], label: Any, against: Any) -> tuple[int, NDArray[np.intp]]:
-    """Do the same among some sorted classes."""
+    ``against`` is one label, several, or None for all the others.
+    """
     labels = Labels(classes, np.empty(0, dtype=np.int32))
     own = labels.code_of(label)
     if against is None:
@@ -122,27 +95,10 @@ def sides_among(classes: tuple[Any, ...], label: Any, against: Any) -> tuple[int
     return own, np.array(sorted(rivals), dtype=np.intp)
 
 
-def check_search(max_level: Any, step: Any) -> int | None:
-    """Check a search's options, and return its last level."""
+def check_search_options(max_level: Any, step: Any) -> int | None:
+    """Check ``max_level`` and ``step``, and return the first as an int or None."""
     check_choice(step, "step", ("level", "symbol"))
     return None if max_level is None else check_integer(max_level, "max_level", 1, MAX_LEVELS)
-
-
-def separate(
-    store: Store, own: int, rivals: NDArray[np.intp], max_level: int | None, step: str
-) -> Separation:
-    """Search from the root, in time proportional to the nodes visited."""
-    level, last_level = store.partition.level_length, check_search(max_level, step)
-    cap = _NO_CAP if last_level is None else level * last_level
-    most = min(int(store.counts[0, own]), len(store.end))
-    nodes, depths = np.empty(most, dtype=np.int32), np.empty(most, dtype=np.int32)
-    unresolved = np.empty(most, dtype=bool)
-    found = _search(
-        store.parent, store.depth, store.end, store.counts,
-        own, rivals, level if step == "level" else 1, cap, store.partition.bottomless,
-        nodes, depths, unresolved,
-    )  # fmt: skip
-    return Separation(nodes[:found], depths[:found], unresolved[:found])
 
 
 @kernel
@@ -156,43 +112,56 @@ def _search(
     stride: int,
     cap: int,
     bottomless: bool,
-    nodes: NDArray[np.int32],
-    depths: NDArray[np.int32],
-    unresolved: NDArray[np.bool_],
-) -> int:
+) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.bool_]]:
+    """Scan the nodes in preorder, and return the arrays of a `Separation`.
+
+    The search may stop only at depths that are multiples of ``stride``, and goes no deeper than
+    ``cap``. Jumping to ``end[node]`` skips a subtree, so no stack is needed.
+    """
+    most = min(counts[0, own], len(end))  # Each cell has a row and a node to itself.
+    nodes, depths = np.empty(most, dtype=np.int32), np.empty(most, dtype=np.int32)
+    unresolved = np.empty(most, dtype=np.bool_)
     found, node = 0, 0
     while node < len(end):
         if counts[node, own] == 0:
             node = end[node]
             continue
         leaf = end[node] == node + 1
-        mixed = _rows_of(counts, node, rivals) > 0
+        mixed = _count_rows(counts, node, rivals) > 0
+        # Find the depth at which the search would stop on the path through this node.
         cell = node
         if not mixed:
             stop = _first_step(parent, depth, node, stride)
         elif leaf and not bottomless:
+            # The partition ends here, so the cell cannot be cut again.
             stop = min(depth[node], cap)
         elif leaf and cap == _NO_CAP:
-            # A shared point. Other classes may have forced its leaf deeper than it needs to be.
-            rows, top = counts[node, own] + _rows_of(counts, node, rivals), node
-            while top and counts[parent[top], own] + _rows_of(counts, parent[top], rivals) == rows:
+            # Both sides hold this point, so no depth separates them. Report the shallowest cell
+            # that holds no other row of either side. Rows of ignored classes may have pushed the
+            # leaf below that cell, so climb back up.
+            rows, top = counts[node, own] + _count_rows(counts, node, rivals), node
+            while (
+                top and counts[parent[top], own] + _count_rows(counts, parent[top], rivals) == rows
+            ):
                 top = parent[top]
             stop = _first_step(parent, depth, top, stride)
             while cell != top and depth[parent[cell]] >= stop:
                 cell = parent[cell]
         else:
             stop = cap
+        # If the stop lies deeper than this node, its children are searched in its place.
         if leaf or depth[node] >= stop:
             nodes[found], depths[found], unresolved[found] = cell, stop, mixed
             found += 1
             node = end[node]
         else:
             node += 1
-    return found
+    return nodes[:found], depths[:found], unresolved[:found]
 
 
 @kernel
-def _rows_of(counts: NDArray[Any], node: int, classes: NDArray[np.intp]) -> int:
+def _count_rows(counts: NDArray[Any], node: int, classes: NDArray[np.intp]) -> int:
+    """Count a node's rows in some classes."""
     rows = 0
     for code in classes:
         rows += counts[node, code]

@@ -1,4 +1,4 @@
-"""The nodes of a tree, as immutable arrays."""
+"""The two things that a tree rests on: a `Partition` of space, and a `Store` of nodes."""
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
@@ -14,9 +14,14 @@ from cantortrie._data.labels import Labels
 from cantortrie._data.table import Table
 from cantortrie._tree.box import Box, Interval, StoredValues
 
+EMPTY = -1  # Stands for the stored node of a cell that holds no row.
+
 
 class Partition(Protocol):
-    """A recursive partition, which gives every point a word. Equal partitions compare equal."""
+    """A recursive partition of space, which gives every point a word.
+
+    Two partitions compare equal if each word means the same cell in both.
+    """
 
     @property
     def alphabet(self) -> str:
@@ -37,10 +42,16 @@ class Partition(Protocol):
         """Tell which points lie within the bounds."""
 
     def spell(self, table: Table, depth: int, argument: str = "X") -> NDArray[np.bytes_]:
-        """Return each point's word, cut at ``depth`` or where the partition ends."""
+        """Return each point's word, cut at ``depth`` or where the partition ends.
+
+        A point outside the bounds raises an error that names ``argument``.
+        """
 
     def word_of(self, point: Any, depth: int) -> str | None:
-        """Spell one plain row quickly. Return None where `read` and `spell` must do it."""
+        """Return the word of a single point, if that can be done without building a table.
+
+        None means that the caller must use `read` and `encode`.
+        """
 
     def has_cell(self, word: str) -> bool:
         """Tell whether the partition reaches as deep as a word."""
@@ -48,46 +59,39 @@ class Partition(Protocol):
     def cell(self, word: str, whole: Box | None = None) -> Box:
         """Return the box that a word stands for.
 
-        ``whole`` is a store's box of the empty word, whose fields and stored values are passed on.
+        ``whole`` is a store's box of the empty word. The result takes its fields and its stored
+        values from that box.
         """
 
     def volume(self, words: Sequence[str]) -> float:
         """Return the share of the bounding box that some disjoint cells fill."""
 
 
-def check_word(word: Any, alphabet: str) -> None:
-    """Refuse anything but a string of an alphabet's symbols."""
-    if not isinstance(word, str):
-        raise TypeError(f"a word must be a string such as '01', not {word!r}")
-    if foreign := word.lstrip(alphabet):
-        raise ValueError(
-            f"the word {word!r} has the foreign symbol {foreign[0]!r}; the symbols are {alphabet}"
-        )
-
-
-EMPTY = -1  # In place of a node: the cell holds no row.
-
-
 @dataclass(frozen=True, eq=False)
 class Store(ABC):
     """The root, the branchings and the leaves of a tree, in preorder, which is word order.
 
-    A chain of single children is stored as its last node. A cell is therefore named by a stored
-    node and a depth, which may lie inside the chain above that node or, in a bottomless
-    partition, below a leaf.
+    Paths are compressed: of a chain of single children, only the last node is stored. A cell is
+    therefore named by a stored node and a depth. That depth may lie in the chain above the node
+    or, if the partition has infinite depth, below a leaf.
+
+    Words are not stored either, but computed on demand. A store never changes, so nodes and open
+    sets stay valid after an insert into their tree.
 
     Attributes
     ----------
+    partition : Partition
+        What gives the words their meaning.
     table, labels
-        The rows, in the order of their ids.
+        The rows and their classes, in the order of their ids.
     parent : int32 array of shape (n_nodes,)
-        -1 for the root.
+        The stored node above each node; -1 for the root.
     depth : int32 array of shape (n_nodes,)
         The length of each node's word. A leaf is one symbol deeper than its parent.
     end : int32 array of shape (n_nodes,)
         The subtree of ``node`` is ``node:end[node]``.
     counts : integer array of shape (n_nodes, n_classes)
-        The rows of each class in each node.
+        The number of rows of each class in each node.
     """
 
     partition: Partition
@@ -100,14 +104,14 @@ class Store(ABC):
 
     @abstractmethod
     def word(self, node: int, depth: int) -> str:
-        """Spell the path through a node, to a depth."""
+        """Return the word of length ``depth`` on the path through a node."""
 
     @abstractmethod
     def rows(self, node: int) -> NDArray[np.int64]:
         """Return the ids of a node's rows, in rising order."""
 
     def words(self, nodes: NDArray[Any], depths: NDArray[Any]) -> list[str]:
-        """Spell many paths."""
+        """Return `word` for each pair of a node and a depth."""
         return list(map(self.word, nodes.tolist(), depths.tolist()))
 
     def cell(self, word: str) -> Box:
@@ -116,16 +120,17 @@ class Store(ABC):
 
     @cached_property
     def _whole(self) -> Box:
+        """The box of the empty word, with each numeric column's stored values attached."""
         whole = self.partition.cell("")
         if not len(self.table):
             return whole
         conditions = []
         for part, column in zip(whole.conditions, self.table.columns, strict=True):
-            # The rows may be held otherwise than the bounds were.
+            # The rows may have another dtype than the bounds had, and a query must suit the rows.
             own = replace(part, field=replace(part.field, source=column.field.source))
-            conditions.append(
-                replace(own, stored=StoredValues(column)) if isinstance(own, Interval) else own
-            )
+            if isinstance(own, Interval):
+                own = replace(own, stored=StoredValues(column))
+            conditions.append(own)
         return replace(whole, conditions=tuple(conditions))
 
     @cached_property
@@ -146,31 +151,47 @@ class Store(ABC):
             )
 
     def check_cell(self, word: Any, error: type[Exception]) -> None:
-        """Refuse anything but the word of a cell."""
+        """Raise ``error`` if a word lies below a leaf, after checking its symbols."""
         check_word(word, self.partition.alphabet)
         if not self.partition.has_cell(word):
             raise error(f"the word {word!r} lies below a leaf of the tree")
 
     def branches(self, node: int, depth: int) -> list[int]:
-        """Return the stored nodes next below an occupied cell."""
+        """Return the stored nodes next below the cell at some depth on a node's path."""
         if depth < self.depth[node]:
             return [node]
+        # In preorder, the first child follows its parent, and each next one follows a subtree.
         children, child = [], node + 1
         while child < self.end[node]:
             children.append(child)
             child = int(self.end[child])
         return children
 
-    def own_word(self, node: int) -> str:
-        """Spell a stored node."""
+    def node_word(self, node: int) -> str:
+        """Return the word of a stored node, at its own depth."""
         return self.word(node, int(self.depth[node]))
-
-    def rank(self, word: str) -> int:
-        """Return the first stored node whose word is not before a word."""
-        return bisect_left(range(len(self.end)), word, key=self.own_word)
 
     def find(self, word: str) -> int:
         """Return the stored node that has the same rows as a word's cell, or `EMPTY`."""
-        node = self.rank(word)
-        is_stored = node < len(self.end) and self.own_word(node).startswith(word)
+        # Words that start with `word` sort directly after it, and the shallowest comes first.
+        node = bisect_left(range(len(self.end)), word, key=self.node_word)
+        is_stored = node < len(self.end) and self.node_word(node).startswith(word)
         return node if is_stored else EMPTY
+
+
+def check_word(word: Any, alphabet: str) -> None:
+    """Refuse anything but a string of an alphabet's symbols."""
+    if not isinstance(word, str):
+        raise TypeError(f"a word must be a string such as '01', not {word!r}")
+    if foreign := word.lstrip(alphabet):
+        raise ValueError(
+            f"the word {word!r} has the foreign symbol {foreign[0]!r}; the symbols are {alphabet}"
+        )
+
+
+def common_prefix(first: str, second: str) -> str:
+    """Return the longest word with which two words start."""
+    for depth, (one, other) in enumerate(zip(first, second, strict=False)):
+        if one != other:
+            return first[:depth]
+    return min(first, second)

@@ -1,4 +1,4 @@
-"""Words that users give, as points of one column on the bounds (0, 1)."""
+"""`Embedding`, the public face of a grid, and the reverse map from given words to points."""
 
 from collections.abc import Hashable, Mapping, Set
 from dataclasses import dataclass
@@ -19,8 +19,15 @@ from cantortrie._data.units import to_value
 from cantortrie._tree.box import Box
 from cantortrie._tree.store import check_word
 from cantortrie._trie.build import Ordering, TrieStore
-from cantortrie._trie.digits import SAME_POINT, SYMBOLS
+from cantortrie._trie.digits import SAME_POINT, SYMBOLS, parse_digits
 from cantortrie._trie.grid import Grid, grid_around, grid_from_bounds
+
+Digits = NDArray[np.uint8]  # Of shape (n_words, word_length).
+
+_FINEST_FLOAT = 2**51  # With a larger denominator, rounding could move a point out of its cell.
+_SYMBOLS_AT_ONCE = 2**22  # Bounds the temporary arrays that compare neighbouring words, at 4 MiB.
+# For `bytes.translate`. A byte that is no symbol becomes 255, which is beyond every base.
+_DIGIT_OF_BYTE = bytes(SYMBOLS.find(chr(byte).lower()) % 256 for byte in range(256))
 
 
 class Embedding:
@@ -48,7 +55,8 @@ class Embedding:
     """
 
     def __init__(self, bounds: Any, *, base: int = 2) -> None:
-        self._grid = grid_from_bounds(bounds, base)
+        # The package's own modules pass a finished grid.
+        self._grid = bounds if isinstance(bounds, Grid) else grid_from_bounds(bounds, base)
 
     @classmethod
     def from_data(cls, X: Any, *, bounds: Any = None, base: int = 2) -> Self:
@@ -60,23 +68,12 @@ class Embedding:
         bounds : pair, list of pairs or mapping, optional
             By default, each column's least and greatest value.
         base : int
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.Embedding.from_data([[1, 0.5], [3, 0.25]])
-        Embedding([(1, 3), (0.25, 0.5)], base=2)
         """
-        return cls.__new__(cls).import_state(grid_around(read_numeric(X), bounds, base))
+        return cls(grid_around(read_numeric(X), bounds, base))
 
     def export_state(self) -> Grid:
-        """Hand the grid to the package's other modules."""
+        """Return the grid. This is not public."""
         return self._grid
-
-    def import_state(self, state: Grid) -> Self:
-        """Take a grid from the package's other modules."""
-        self._grid = state
-        return self
 
     @property
     def base(self) -> int:
@@ -92,7 +89,9 @@ class Embedding:
     def bounds(self) -> tuple[tuple[Any, Any], ...]:
         """The exact pair (low, high) of each column."""
         pairs = zip(self._grid.axes, self._grid.schema.fields, strict=True)
-        return tuple((_bound(axis.low, field), _bound(axis.high, field)) for axis, field in pairs)
+        return tuple(
+            (_exact_bound(axis.low, field), _exact_bound(axis.high, field)) for axis, field in pairs
+        )
 
     def encode(self, X: Any, levels: int) -> list[str]:
         """Return the first levels of each point's word.
@@ -102,12 +101,6 @@ class Embedding:
         X : array, list of rows or data frame
             Points within the bounds.
         levels : int
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.Embedding([(0, 1)], base=10).encode([0.3, 0.31], levels=3)
-        ['299', '309']
         """
         depth = check_integer(levels, "levels", 0, MAX_LEVELS) * self._grid.level_length
         if (only := self._grid.word_of(X, depth)) is not None:
@@ -115,14 +108,7 @@ class Embedding:
         return [word.decode() for word in self._grid.spell(self._grid.read(X, "X"), depth).tolist()]
 
     def cell(self, word: str) -> Box:
-        """Return the box of the points whose words start with ``word``.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.Embedding([(0, 1)]).cell("101")
-        Box(x0 in (0.625, 0.75])
-        """
+        """Return the box of the points whose words start with ``word``."""
         check_word(word, self._grid.alphabet)
         return self._grid.cell(word)
 
@@ -138,7 +124,8 @@ class Embedding:
         return f"Embedding({bounds}, base={self.base})"
 
 
-def _bound(quantity: Fraction, field: Field) -> Any:
+def _exact_bound(quantity: Fraction, field: Field) -> Any:
+    """Convert a bound to the simplest type that holds it exactly."""
     value = to_value(quantity, field)
     if field.time_zone:
         import pandas as pd
@@ -149,23 +136,15 @@ def _bound(quantity: Fraction, field: Field) -> Any:
     return value if field.kind != "number" or exact(value) == quantity else quantity
 
 
-# Words that users give, as points of one column on the bounds (0, 1).
-#
-# A word stands for the point a share 1 / (b (b + 1)) into its cell. That point's symbols are the
-# word's, then 0, and then 0 and the last symbol in turn for ever. It is thus far from a border at
-# every depth, and no other word of any length has it. Saved tries rely on this choice.
-
-Digits = NDArray[np.uint8]  # A row for each word.
-
-_FINEST_FLOAT = 2**51  # With a larger denominator, rounding could move a point out of its cell.
-_DIGITS_AT_ONCE = 600  # Python limits the digits that int() takes.
-_SYMBOLS_AT_ONCE = 2**22
-_DIGIT_OF_BYTE = bytes(SYMBOLS.find(chr(byte).lower()) % 256 for byte in range(256))
-
-
 @dataclass(frozen=True, eq=False)
 class WordGrid(Grid):
-    """The grid of given words, where a word of their length stands in for a point."""
+    """The grid of `CantorTrie.from_words`: one column on (0, 1), where words stand for points.
+
+    In base b, a word stands for the point 1 / (b (b + 1)) of the way into its cell. That point's
+    symbols are the word's, then 0, and then 0 and the last symbol in turn for ever. It is thus far
+    from a border at every depth, and no other word of any length has the same point. Saved tries
+    rely on this choice.
+    """
 
     word_length: int
 
@@ -181,11 +160,11 @@ class WordGrid(Grid):
         digits = _read_digits(texts, self, argument)
         if digits.shape[1] != self.word_length:
             raise ValueError(
-                f"{argument}, position 0: {_shown(texts[0])} has "
+                f"{argument}, position 0: {_quote(texts[0])} has "
                 f"{counted(digits.shape[1], 'symbol')}, but the trie's words have "
                 f"{self.word_length:,}. For the rows that start with a word, use trie[word]"
             )
-        return _table(self, texts, digits)
+        return _points_of_words(self, texts, digits)
 
 
 def store_of_words(words: Any, labels: Any, base: int) -> TrieStore:
@@ -193,19 +172,20 @@ def store_of_words(words: Any, labels: Any, base: int) -> TrieStore:
     grid = grid_from_bounds((0, 1), base)
     if isinstance(words, str | bytes):
         raise TypeError(
-            f"words must be a list of words, not one string; for one word, use [{_shown(words)}]"
+            f"words must be a list of words, not one string; for one word, use [{_quote(words)}]"
         )
     texts = _read_texts(words, "words")
     digits = _read_digits(texts, grid, "words")
     grid = WordGrid(grid.schema, grid.axes, grid.base, digits.shape[1])
     check_same_order(words, labels, "labels")
-    classes, table = read_labels(labels, len(texts)), _table(grid, texts, digits)
-    # Fractions are slow to spell, and their words are at hand.
-    ordering = _ordering(grid, digits) if table.columns[0].values.dtype == object else None
+    classes, table = read_labels(labels, len(texts)), _points_of_words(grid, texts, digits)
+    # The digits of fractions are slow to compute, so those are sorted by the given words.
+    ordering = _sort_words(grid, digits) if table.columns[0].values.dtype == object else None
     return TrieStore.build(grid, table, classes, ordering=ordering)
 
 
 def _read_texts(words: Any, argument: str) -> list[str]:
+    """Read a list, an array or a series of words as a list of strings."""
     is_table = hasattr(words, "columns") or getattr(words, "ndim", 1) != 1
     if is_table or is_one_label(words) or isinstance(words, Mapping | Set):
         raise TypeError(
@@ -230,11 +210,12 @@ def _read_texts(words: Any, argument: str) -> list[str]:
 
 
 def _read_digits(texts: list[str], grid: Grid, argument: str) -> Digits:
+    """Check the words' symbols and lengths, and return their digits."""
     length = len(texts[0])
     if len(set(map(len, texts))) > 1:
         position, text = next(pair for pair in enumerate(texts) if len(pair[1]) != length)
         raise ValueError(
-            f"{argument}, position {position}: {_shown(text)} has the length {len(text):,}, but "
+            f"{argument}, position {position}: {_quote(text)} has the length {len(text):,}, but "
             f"the word at position 0 has {counted(length, 'symbol')}. All must be of one length"
         )
     if not 0 < length <= MAX_LEVELS:
@@ -242,53 +223,48 @@ def _read_digits(texts: list[str], grid: Grid, argument: str) -> Digits:
             f"{argument}, position 0: a word must have from 1 to {MAX_LEVELS:,} symbols, "
             f"not {length:,}"
         )
+    # Each symbol is copied three times: joined, encoded and translated.
     check_memory(3 * length * len(texts), f"reading {len(texts):,} words", "Use fewer")
     codes = "".join(texts).encode("ascii", "replace").translate(_DIGIT_OF_BYTE)
     digits = np.frombuffer(codes, dtype=np.uint8)
     if digits.max() >= grid.base:
         position, offset = divmod(int((digits >= grid.base).argmax()), length)
         raise ValueError(
-            f"{argument}, position {position}: {_shown(texts[position])} has the foreign symbol "
+            f"{argument}, position {position}: {_quote(texts[position])} has the foreign symbol "
             f"{texts[position][offset]!r} at index {offset}; the symbols of base {grid.base} "
             f"are {grid.alphabet}"
         )
     return digits.reshape(len(texts), length)
 
 
-def _shown(word: str | bytes) -> str:
+def _quote(word: str | bytes) -> str:
+    """Quote a word for a message, cutting one that would not fit on a line."""
     return repr(word) if len(word) <= 80 else f"{word[:40]!r}..."
 
 
-def _table(grid: Grid, texts: list[str], digits: Digits) -> Table:
-    """Make the points: floats where those are fine enough, and else fractions."""
+def _points_of_words(grid: Grid, texts: list[str], digits: Digits) -> Table:
+    """Make the words' points: floats where those are fine enough, and else fractions."""
     base = grid.base
     parts = base * (base + 1)
-    below = parts * base ** digits.shape[1]
+    denominator = parts * base ** digits.shape[1]
     values: Array
-    if below <= _FINEST_FLOAT:
-        values = (_packed(digits, base) * parts + 1) / below
+    if denominator <= _FINEST_FLOAT:
+        values = (_pack(digits, base) * parts + 1) / denominator
     else:
-        points = (Fraction(_number(text, base) * parts + 1, below) for text in texts)
+        points = (Fraction(parse_digits(text, base) * parts + 1, denominator) for text in texts)
         values = np.fromiter(points, dtype=object, count=len(texts))
     field = Field(grid.schema.names[0], source=StoredType(values.dtype))
     return Table((Column(field, values),), grid.schema.named)
 
 
-def _number(text: str, base: int) -> int:
-    number = int(text[:_DIGITS_AT_ONCE], base)
-    for start in range(_DIGITS_AT_ONCE, len(text), _DIGITS_AT_ONCE):
-        part = text[start : start + _DIGITS_AT_ONCE]
-        number = number * base ** len(part) + int(part, base)
-    return number
-
-
-def _packed(digits: Digits, radix: int) -> NDArray[np.int64]:
+def _pack(digits: Digits, radix: int) -> NDArray[np.int64]:
+    """Read each row of digits as one integer."""
     weights = radix ** np.arange(digits.shape[1], dtype=np.int64)[::-1]
     return np.asarray(np.einsum("ij,j->i", digits, weights))
 
 
-def _ordering(grid: Grid, digits: Digits) -> Ordering:
-    """Sort words that are longer than a key."""
+def _sort_words(grid: Grid, digits: Digits) -> Ordering:
+    """Sort words that are longer than a key, by their digits."""
     n_rows, length = digits.shape
     rows = np.argsort(digits.view(f"S{length}").ravel(), kind="stable")
     shared = np.full(n_rows, -1, dtype=np.int32)
@@ -296,5 +272,5 @@ def _ordering(grid: Grid, digits: Digits) -> Ordering:
         neighbours = digits[rows[part.start : part.stop + 1]]
         differs = neighbours[1:] != neighbours[:-1]
         shared[1:][part] = np.where(differs.any(axis=1), differs.argmax(axis=1), SAME_POINT)
-    keys = _packed(digits[:, : grid.window], 2**grid.symbol_bits)
+    keys = _pack(digits[:, : grid.window], 2**grid.symbol_bits)
     return Ordering(rows.astype(np.int32), keys[rows], shared)

@@ -1,4 +1,4 @@
-"""The base-b grid, as a partition."""
+"""`Grid`, the partition of a `CantorTrie`, and the reading of its bounds."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
@@ -19,19 +19,30 @@ from cantortrie._data.read import default_names, read_numeric
 from cantortrie._data.table import Column, Field, Schema, Table, check_names
 from cantortrie._data.units import to_text
 from cantortrie._tree.box import Box, Interval, intervals
-from cantortrie._trie.digits import SYMBOLS, GridAxis, Speller, interleave
+from cantortrie._trie.digits import (
+    SYMBOLS,
+    GridAxis,
+    PointEncoder,
+    interleave,
+    parse_digits,
+    window_digits,
+)
 
-KEY_BITS = 40  # Leaves room in 64 bits for a row number, so that one plain sort orders the rows.
-_BITS_A_COLUMN = 32  # With more, floating point would leave many values in doubt.
+KEY_BITS = (
+    40  # Leaves 24 of 64 bits for a row number, so that one sort of integers orders the rows.
+)
+# The most bits of one column in a key. With more, floating point would leave many digits uncertain.
+_BITS_A_COLUMN = 32
 _SYMBOL_CODES = np.frombuffer(SYMBOLS.encode(), dtype=np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Cuts each column in turn into ``base`` equal parts, for ever.
+    """The `Partition` that cuts each column in turn into ``base`` equal parts, for ever.
 
-    Words are computed a window at a time. A *key* packs the symbols of one window into an
-    integer, so that keys sort as the words do.
+    Symbol ``i`` of a point's word is digit ``i // n_columns`` of column ``i % n_columns``. Words
+    are computed a *window* of symbols at a time. A *key* packs one window into an integer, first
+    symbol highest, so that keys sort as the words do.
     """
 
     schema: Schema
@@ -61,29 +72,29 @@ class Grid:
         return min(KEY_BITS, _BITS_A_COLUMN * len(self.axes)) // self.symbol_bits
 
     @cached_property
-    def speller(self) -> Speller:
-        """The same grid, for one point at a time."""
-        return Speller(self.schema.fields, self.axes, self.base, self.window)
+    def encoder(self) -> PointEncoder:
+        """The grid's arithmetic for one point at a time."""
+        return PointEncoder(self.schema.fields, self.axes, self.base, self.window)
 
     @cached_property
     def column_masks(self) -> list[int]:
-        """The bits of each column in a first key."""
+        """For each column, a mask of the bits that its digits take in a first key."""
         bits, masks = self.symbol_bits, [0] * len(self.axes)
         for symbol in range(self.window):
             masks[symbol % len(masks)] |= (2**bits - 1) << bits * (self.window - 1 - symbol)
         return masks
 
     def word_of(self, point: Any, depth: int) -> str | None:
-        """Spell one row of plain numbers within the bounds. Return None for any other input."""
-        values = self.speller.plain(point)
-        return None if values is None else self.speller.point(values).word(depth)
+        """Return the word of one row of Python numbers within the bounds, and else None."""
+        values = self.encoder.read_fast(point)
+        return None if values is None else self.encoder.point(values).word(depth)
 
     def read(self, X: Any, argument: str) -> Table:
         """Read points, matching their columns to the grid's."""
         return read_numeric(self.as_points(X, argument), argument, self.schema)
 
     def as_points(self, X: Any, argument: str) -> Any:
-        """Turn whatever stands in for points into points. On a plain grid, nothing does."""
+        """Convert other forms of input to points. Only a `WordGrid` has any."""
         return X
 
     def inside(self, table: Table) -> NDArray[np.bool_]:
@@ -99,25 +110,21 @@ class Grid:
             inside = between(column.values, axis.low, axis.high)
             if not inside.all():
                 row = int(inside.argmin())
-                value, low, high = (
-                    to_text(quantity, column.field)
-                    for quantity in (exact(column.values[row]), axis.low, axis.high)
-                )
+                quantities = exact(column.values[row]), axis.low, axis.high
+                value, low, high = (to_text(each, column.field) for each in quantities)
                 raise ValueError(
                     f"{argument}, column {column.name!r}, row {row}: {value} is outside the bounds "
                     f"[{low}, {high}]. Give wider bounds; trie.with_bounds(...) makes such a trie"
                 )
 
     def keys(self, table: Table, start: int = 0, rows: Any = slice(None)) -> NDArray[np.int64]:
-        """Pack the window that begins at symbol ``start``, for rows within the bounds."""
-        width, stop = len(self.axes), start + self.window
+        """Return the keys of rows within the bounds, for the window that begins at ``start``."""
+        n_columns, bits = len(self.axes), self.symbol_bits
         keys = np.zeros(len(table) if isinstance(rows, slice) else len(rows), dtype=np.int64)
-        for symbol in range(start, min(stop, start + width)):
-            first, column = divmod(symbol, width)
-            n_digits, spare = divmod(stop - 1 - symbol + width, width)
+        for column, first, last, n_after in window_digits(start, self.window, n_columns):
             values = table.columns[column].values[rows]
-            digits = self.axes[column].digits(values, self.base, first, first + n_digits)
-            interleave(keys, digits, self.base, width * self.symbol_bits, spare * self.symbol_bits)
+            digits = self.axes[column].digits(values, self.base, first, last)
+            interleave(keys, digits, self.base, n_columns * bits, n_after * bits)
         return keys
 
     def unpack(self, keys: NDArray[np.int64], n_symbols: int) -> NDArray[np.uint8]:
@@ -143,10 +150,7 @@ class Grid:
         conditions = []
         for column, axis in enumerate(intervals(whole or self._whole, "a grid")):
             digits = word[column :: len(self.axes)]
-            index, n_cells = 0, self.base ** len(digits)
-            for start in range(0, len(digits), 600):  # Python limits the digits that int() takes.
-                part = digits[start : start + 600]
-                index = index * self.base ** len(part) + int(part, self.base)
+            index, n_cells = parse_digits(digits, self.base), self.base ** len(digits)
             width = (axis.high - axis.low) / n_cells
             low = axis.low + index * width
             # The first cell of a constant column holds all of it.
@@ -179,43 +183,42 @@ def grid_from_bounds(bounds: Any, base: int) -> Grid:
     """Make a grid from one pair, a pair for each column, or a mapping from name to pair."""
     bounds = read_bounds(bounds)
     named = isinstance(bounds, dict)
-    pairs = list(bounds.values()) if isinstance(bounds, dict) else _pairs(bounds, 1)
+    pairs = list(bounds.values()) if isinstance(bounds, dict) else _pair_for_each_column(bounds, 1)
     if not pairs:
         raise ValueError("bounds has no columns")
     check_shape(0, len(pairs), "bounds")
     names = list(bounds) if named else default_names(len(pairs))
     ends = [_read_pair(pair, name) for pair, name in zip(pairs, names, strict=True)]
-    fields = tuple(
-        Field(name, column.field.kind, column.field.time_zone)
-        for name, column in zip(names, ends, strict=True)
-    )
-    return _grid(Schema(fields, named), ends, base)
+    named_ends = zip(names, ends, strict=True)
+    fields = tuple(Field(name, end.field.kind, end.field.time_zone) for name, end in named_ends)
+    return _grid_spanning(Schema(fields, named), ends, base)
 
 
 def grid_around(table: Table, bounds: Any, base: int, argument: str = "X") -> Grid:
     """Make a grid for a table, whose least and greatest values are the default bounds."""
     if bounds is None:
-        return _grid(table.schema, table.columns, base)
+        return _grid_spanning(table.schema, table.columns, base)
     bounds, names = read_bounds(bounds), table.schema.names
     if isinstance(bounds, dict):
         check_names(list(bounds), names, "bounds")
         bounds = [bounds[name] for name in names]
-    pairs = _pairs(bounds, len(names))
+    pairs = _pair_for_each_column(bounds, len(names))
     if len(pairs) != len(names):
         raise ValueError(f"bounds has {len(pairs)} pairs, but the data has {len(names)} columns")
+    # With two columns, (frame.min(), frame.max()) would pass for two pairs.
     if any(list(pair.keys()) == list(names) for pair in pairs if hasattr(pair, "keys")):
         raise ValueError(
             "bounds must be a pair (low, high) for each column, not all the lows and then all the "
             "highs; zip(lows, highs) pairs them"
         )
     ends = Table(tuple(map(_read_pair, pairs, names))).matched_to(table.schema, "bounds")
-    grid = _grid(table.schema, ends.columns, base)
+    grid = _grid_spanning(table.schema, ends.columns, base)
     grid.check_inside(table, argument)
     return grid
 
 
 def read_bounds(bounds: Any) -> dict[Any, Any] | list[Any]:
-    """Return bounds by name if they have names, or else as a list, which can be read twice."""
+    """Return bounds as a dict if they have names, or else as a list, which can be read twice."""
     if is_one_label(bounds) or isinstance(bounds, Set) or hasattr(bounds, "columns"):
         raise TypeError(
             "bounds must be a pair (low, high), or a list or a mapping with a pair for each "
@@ -230,11 +233,14 @@ def read_bounds(bounds: Any) -> dict[Any, Any] | list[Any]:
     return dict(bounds) if isinstance(bounds, Mapping) or is_series_of_pairs else list(bounds)
 
 
-def _pairs(items: list[Any], n_columns: int) -> list[Any]:
+def _pair_for_each_column(items: list[Any], n_columns: int) -> list[Any]:
+    """Repeat a single pair (low, high) for every column. Return a list of pairs as it is."""
     return [items] * n_columns if items and all(map(is_one_label, items)) else items
 
 
 def _read_pair(pair: Any, name: Any) -> Column:
+    """Check one column's bounds, and return them as a column of two values."""
+    # A third item shows that this is no pair, so an endless iterator is not read further.
     ends = [] if is_one_label(pair) else list(islice(pair, 3))
     if len(ends) != 2 or not all(map(is_one_label, ends)):
         raise ValueError(f"the bounds of column {name!r} must be a pair (low, high), not {pair!r}")
@@ -250,8 +256,7 @@ def _read_pair(pair: Any, name: Any) -> Column:
     return column
 
 
-def _grid(schema: Schema, columns: Sequence[Column], base: int) -> Grid:
-    axes = tuple(
-        GridAxis(exact(column.values.min()), exact(column.values.max())) for column in columns
-    )
+def _grid_spanning(schema: Schema, columns: Sequence[Column], base: int) -> Grid:
+    """Make the grid whose bounds are each column's least and greatest value."""
+    axes = tuple(GridAxis(exact(c.values.min()), exact(c.values.max())) for c in columns)
     return Grid(schema, axes, check_integer(base, "base", 2, len(SYMBOLS)))

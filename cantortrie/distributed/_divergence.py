@@ -1,14 +1,12 @@
-"""The coding divergence, over ranges of words.
+"""The coding divergence on Dask, added up over ranges of the word order.
 
-How deep a point's cell lies depends only on the nearest point of the other group on either side,
-in word order. So each partition sends a range its rows in that range, and its nearest row beyond
-each end. A range then knows enough to charge the cells whose first point it holds.
+The depth of a point's cell depends only on the nearest point of the other group on either side, in
+word order. So each partition sends to each range its rows in that range, and its nearest row beyond
+each end. A range can then build a trie of its own, and count the cells whose first point it holds.
 """
 
-import math
 import pickle
 from dataclasses import dataclass
-from fractions import Fraction
 from itertools import pairwise
 from typing import Any
 
@@ -16,34 +14,27 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cantortrie._core.limits import check_shape
 from cantortrie._data.labels import Labels
 from cantortrie._data.read import read_numeric
 from cantortrie._data.table import Table, common_schema, concatenate
-from cantortrie._tree.separation import check_search, separate
+from cantortrie._tree.separation import check_search_options
 from cantortrie._trie.build import Ordering, TrieStore
 from cantortrie._trie.digits import SAME_POINT
-from cantortrie._trie.divergence import Saturation, are_alone
+from cantortrie._trie.divergence import DivergenceCounts, Saturation, are_alone, count_divergence
 from cantortrie._trie.grid import Grid, grid_around
 from cantortrie.distributed._blocks import Blocks, Survey, shared
 
-_VALUES_IN_A_RANGE = 2**20
-_USUAL_RANGES = 8
-_SAMPLED_IN_A_RANGE = 128
-_ROWS_TO_A_SAMPLE = 1000  # At the least, since wide rows make for many short ranges.
-_TALLIED = ["length_0", "points_0", "length_1", "points_1", "unresolved", "alone", "points"]
+# What each range counts: the numbers of `DivergenceCounts`, and then that of `Saturation`.
+_COUNTS = ["length_x", "length_y", "n_x", "n_y", "n_shared", "n_alone"]
 
-
-@dataclass(frozen=True)
-class _Piece:
-    """Sorted distinct rows of one group. The first and the last may lie outside the range."""
-
-    table: Table
-    group: int
-    n_before: int
-    n_after: int
+# How the rows are cut into ranges. No value changes the result. tests/benchmarks/scale.py measures
+# the time in `overhead`, and the memory in `beyond_memory`.
+_VALUES_IN_A_RANGE = 2**20  # Bounds one task's trie. Smaller ranges mean more pieces to shuffle.
+_USUAL_RANGES = 8  # Smaller data gets a range for each partition, up to this, to run in parallel.
+_SAMPLED_IN_A_RANGE = 128  # The ranges' sizes then vary by about 1 / sqrt(128), or 9%.
+_ROWS_TO_A_SAMPLE = 1000  # Wide rows make many short ranges, so this limits the sample's size.
 
 
 def coding_divergence(
@@ -75,7 +66,7 @@ def coding_divergence(
     >>> ct.distributed.coding_divergence(X, Y, bounds=(0, 1))
     7.5
     """
-    check_search(max_level, step)
+    check_search_options(max_level, step)
     groups = [Blocks.of(X, "X"), Blocks.of(Y, "Y")]
     grid, borders, groups = _survey(groups, bounds, base)
     lazy_grid, lazy_borders = shared(grid), shared(borders)
@@ -85,17 +76,16 @@ def coding_divergence(
         for part in blocks.each(_split, lazy_grid, lazy_borders, code)
     ]
     with dask.config.set({"dataframe.convert-string": False}):  # The pieces are no text.
-        pieces = dd.from_delayed(parts, meta=_frame([]), verify_meta=False)
+        # Each piece is one row of a frame, so that Dask's shuffle brings a range's together.
+        pieces = dd.from_delayed(parts, meta=_pack([]), verify_meta=False)
         ranges = pieces.set_index("range", divisions=list(range(len(borders) + 2)))
-        tallies = ranges.map_partitions(
-            _tally, lazy_grid, max_level, step, meta=dict.fromkeys(_TALLIED, np.int64)
+        counts = ranges.map_partitions(
+            _tally, lazy_grid, max_level, step, meta=dict.fromkeys(_COUNTS, np.int64)
         )
-        total = tallies.compute().sum()
-    Saturation(total.alone, total.points, grid.level_length).warn()
-    if max_level is None and total.unresolved:
-        return math.inf
-    forth = Fraction(int(total.length_0), int(total.points_0))
-    return float(forth + Fraction(int(total.length_1), int(total.points_1)))
+        totals = counts.compute().sum().tolist()
+    length_x, length_y, n_x, n_y, n_shared, n_alone = totals
+    Saturation(n_alone, n_x + n_y - n_shared, grid.level_length).warn()
+    return DivergenceCounts([length_x, length_y], [n_x, n_y], n_shared, max_level).total()
 
 
 def _survey(groups: list[Blocks], bounds: Any, base: int) -> tuple[Grid, Table, list[Blocks]]:
@@ -117,10 +107,10 @@ def _survey(groups: list[Blocks], bounds: Any, base: int) -> tuple[Grid, Table, 
     weights = np.concatenate([np.full(len(s.sample), s.n_rows / len(s.sample)) for s in surveys])
     inside = grid.inside(sample)
     sample, weights = sample.take(inside), weights[inside]
-    n_ranges = max(
-        n_rows * grid.level_length // _VALUES_IN_A_RANGE + 1, min(len(surveys), _USUAL_RANGES)
-    )
-    ordering = Ordering.of(grid, sample)
+    n_needed = n_rows * grid.level_length // _VALUES_IN_A_RANGE + 1
+    n_ranges = max(n_needed, min(len(surveys), _USUAL_RANGES))
+    # Cut the sorted sample into ranges of equal weight, but never between duplicates.
+    ordering = Ordering.from_table(grid, sample)
     ranges = np.cumsum(weights[ordering.rows]) * n_ranges // (n_rows + 1)
     points = np.flatnonzero(ordering.shared != SAME_POINT)
     starts = points[1:][np.diff(ranges[points]) > 0]
@@ -128,9 +118,24 @@ def _survey(groups: list[Blocks], bounds: Any, base: int) -> tuple[Grid, Table, 
 
 
 def _sample_size(table: Table) -> int:
+    """Choose how many of a partition's rows to sample for the borders: about half at most."""
     n_values = len(table) * len(table.columns)
     size = _SAMPLED_IN_A_RANGE * (n_values // _VALUES_IN_A_RANGE + 1)
     return min(size, max(len(table) // _ROWS_TO_A_SAMPLE, _SAMPLED_IN_A_RANGE), len(table) // 2 + 1)
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """The sorted distinct rows of one partition in one range.
+
+    ``group`` is 0 for X and 1 for Y. ``n_before`` is 1 if the first row is the partition's nearest
+    one before the range, and else 0. ``n_after`` says the same of the last row.
+    """
+
+    table: Table
+    group: int
+    n_before: int
+    n_after: int
 
 
 def _split(rows: Any, name: str, grid: Grid, borders: Table, group: int) -> pd.DataFrame:
@@ -138,9 +143,9 @@ def _split(rows: Any, name: str, grid: Grid, borders: Table, group: int) -> pd.D
     table = grid.read(rows, name)
     grid.check_inside(table, name)
     table = concatenate([borders, table])
-    ordering = Ordering.of(grid, table)
+    ordering = Ordering.from_table(grid, table)
     is_border = ordering.rows < len(borders)
-    # A border comes before the rows that equal it, the first of which is no repeat.
+    # Drop duplicates. A row that equals a border sorts just after it, and must not count as one.
     is_kept = ((ordering.shared != SAME_POINT) | np.roll(is_border, 1)) & ~is_border
     kept = ordering.rows[is_kept].astype(np.intp)
     ends = np.flatnonzero(is_kept).searchsorted(np.flatnonzero(is_border)).tolist()
@@ -149,34 +154,25 @@ def _split(rows: Any, name: str, grid: Grid, borders: Table, group: int) -> pd.D
         n_before, n_after = int(start > 0), int(stop < len(kept))
         own = table.take(kept[start - n_before : stop + n_after])
         pieces.append(_Piece(own, group, n_before, n_after))
-    return _frame(pieces)
+    return _pack(pieces)
 
 
-def _frame(pieces: list[_Piece]) -> pd.DataFrame:
+def _pack(pieces: list[_Piece]) -> pd.DataFrame:
     """Pack pieces as bytes: the shuffle goes through Arrow, which lacks some of our dtypes."""
     packed = pd.Series(list(map(pickle.dumps, pieces)), dtype=object)
     return pd.DataFrame({"range": np.arange(len(pieces)), "piece": packed})
 
 
 def _tally(frame: pd.DataFrame, grid: Grid, max_level: int | None, step: str) -> pd.DataFrame:
-    """Charge one range with the cells whose first point of their group lies in it."""
+    """Build the trie of one range's pieces, and return the range's part of `_COUNTS`."""
     pieces: list[_Piece] = list(map(pickle.loads, frame["piece"]))
     codes = np.repeat([piece.group for piece in pieces], [len(piece.table) for piece in pieces])
     table = concatenate([piece.table for piece in pieces])
     store = TrieStore.build(grid, table, Labels(("X", "Y"), codes.astype(np.int32)))
-    tally, n_unresolved = [], 0
-    first = store.first[store.is_leaf]
-    n_before, n_after = (sum(getattr(p, side) for p in pieces) for side in ("n_before", "n_after"))
-    is_local = (n_before <= first) & (first < len(table) - n_after)
-    for code in 0, 1:
-        own = [piece for piece in pieces if piece.group == code]
-        start = sum(piece.n_before for piece in own)
-        stop = sum(len(piece.table) - piece.n_after for piece in own)
-        found = separate(store, code, np.array([1 - code]), max_level, step)
-        sizes: NDArray[Any] = store.counts[found.nodes, code]
-        local = slice(*(np.cumsum(sizes) - sizes).searchsorted([start, stop]))
-        has_own = store.counts[:, code][store.is_leaf] > 0
-        tally += [found.depths[local].sum(dtype=np.int64), np.count_nonzero(has_own & is_local)]
-        n_unresolved += int(found.unresolved.sum())
-    n_alone = np.count_nonzero(are_alone(store, store.is_leaf) & is_local)
-    return pd.DataFrame([[*tally, n_unresolved, n_alone, is_local.sum()]], columns=_TALLIED)
+    # The rows from beyond the range sort first and last. Their own ranges count them.
+    n_before, n_after = sum(p.n_before for p in pieces), sum(p.n_after for p in pieces)
+    in_range = (n_before <= store.first) & (store.first < len(table) - n_after)
+    counts = count_divergence(store, (0, 1), max_level, step, in_range)
+    n_alone = np.count_nonzero(are_alone(store, store.is_leaf) & in_range[store.is_leaf])
+    row = [*counts.code_lengths, *counts.n_points, counts.n_shared, n_alone]
+    return pd.DataFrame([row], columns=_COUNTS)
