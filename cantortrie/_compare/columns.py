@@ -185,7 +185,7 @@ class _Phrase(NamedTuple):
 
 def _describe_change(column: Column, ranked: RankedColumn, weights: Sequence[Floats]) -> str:
     """Name the largest parts of a change, given the weight of each row in the two groups."""
-    counts = np.array([np.bincount(ranked.codes, each, len(ranked.sizes)) for each in weights])
+    counts = np.array([np.bincount(ranked.codes, w, len(ranked.sizes)) for w in weights], float)
     missing = counts[:, -1] / counts.sum(axis=1)
     phrases = [_share_phrase("missing", missing, counts)]
     if counts[:, :-1].any(axis=1).all():

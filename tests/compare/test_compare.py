@@ -54,14 +54,14 @@ def nested(node):
 
 
 def naive_test(X, pool):
-    """The gain and the p-value over every labelling, with moments found by enumeration."""
+    """The gain and the p-value over every permutation, with moments found by enumeration."""
     forest = pool.forest
     trees = [ct.PartitionTree(forest.store(tree)) for tree in range(100)]
     roots = Counter(nested(tree.root) for tree in trees)
     nodes = list({tuple(node.rows) for tree in trees for node in tree.walk()})
     observed, n_groups = tuple(forest.labels.codes.tolist()), len(forest.labels.classes)
     blocks = np.split(observed, pool.first_row[1:-1])
-    labellings = [sum(parts, ()) for parts in product(*(set(permutations(b)) for b in blocks))]
+    permuted = [sum(parts, ()) for parts in product(*(set(permutations(b)) for b in blocks))]
     gains = np.array(
         [
             sum(
@@ -69,21 +69,21 @@ def naive_test(X, pool):
                 for root, n in roots.items()
             )
             / 100
-            for y in labellings
+            for y in permuted
         ]
     )
     counts = np.array(
-        [[np.bincount(np.take(y, rows), minlength=n_groups) for rows in nodes] for y in labellings]
+        [[np.bincount(np.take(y, rows), minlength=n_groups) for rows in nodes] for y in permuted]
     )
     peaks = ((counts - counts.mean(0)) / np.where(counts.std(0), counts.std(0), 1)).max(axis=(1, 2))
-    values = np.array([gains, peaks, *naive_moments(X[pool.order], labellings, n_groups)])
+    values = np.array([gains, peaks, *naive_moments(X[pool.order], permuted, n_groups)])
     tails = (values[:, None, :] >= values[:, :, None] - 1e-9).sum(axis=2)
     combined = np.array([2, 1.25, 2, 1, 1, 0.3]) @ (1 / tails)
-    at = labellings.index(observed)
-    return gains[at], np.mean(combined >= combined[at] - 1e-12), len(labellings)
+    at = permuted.index(observed)
+    return gains[at], np.mean(combined >= combined[at] - 1e-12), len(permuted)
 
 
-def naive_moments(X, labellings, n_groups):
+def naive_moments(X, permuted, n_groups):
     """Location, scale, correlation and the greatest single square, standardised by enumeration."""
     varying = [column for column in X.T if len(set(column)) > 1]
     scores = [stats.norm.ppf((stats.rankdata(column) - 0.5) / len(X)) for column in varying]
@@ -93,14 +93,14 @@ def naive_moments(X, labellings, n_groups):
         [column**2 for column in scores if len(set(column)) > 2],
         [first * second for first, second in combinations(scores, 2)],
     )
-    members = np.equal.outer(labellings, range(n_groups))
+    members = np.equal.outer(permuted, range(n_groups))
 
     def square(feature):
         sums = np.einsum("lrg,r->lg", members, feature)
         z = (sums - sums.mean(0)) / np.where(sums.std(0) > 1e-9, sums.std(0), np.inf)
         return z**2 @ (1 - members[0].mean(axis=0))
 
-    none = np.zeros(len(labellings))
+    none = np.zeros(len(permuted))
     squares = [[none, *map(square, features)] for features in kinds]
     return *(np.sum(each, axis=0) for each in squares), np.max(squares[0] + squares[1], axis=0)
 
@@ -155,7 +155,7 @@ def test_resampled_counts_are_hypergeometric_and_keep_the_blocks():
     assert by_group[0].std() == pytest.approx(law.std(), rel=0.1)
 
 
-def test_three_against_three_has_twenty_labellings():
+def test_three_against_three_has_twenty_permutations():
     result = ct.compare([1, 2, 3], [7, 8, 9])
     assert (result.pvalue, result.n_labellings, len(result.regions)) == (0.1, 20, 0)
     assert result.coding_divergence == ct.coding_divergence([1, 2, 3], [7, 8, 9])

@@ -36,7 +36,7 @@ def test_hotelling_is_the_f_test_of_the_groups_regressed_on_the_columns():
 
 
 @pytest.mark.parametrize("width", [1, 0.25])
-def test_the_permutation_tests_agree_with_every_relabelling(width):
+def test_the_permutation_tests_agree_with_every_permutation(width):
     X, Y = groups(2)
     rows = np.vstack([X, Y])
     K = rbf_kernel(rows, gamma=0.5 / (width * np.median(pdist(rows))) ** 2)

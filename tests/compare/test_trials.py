@@ -155,7 +155,7 @@ def test_the_order_of_the_rows_changes_nothing(options):
     assert (first.pvalue, first.distance) == (second.pvalue, second.distance)
 
 
-def test_a_gap_in_a_covariate_drops_no_row():
+def test_a_missing_value_in_a_covariate_drops_no_row():
     frame = trial(n=60).assign(age=lambda f: f["age"].mask(f["age"] > 60))
     assert compare(frame, outcome="response", nan_policy="omit").n_omitted == 0
 
@@ -177,7 +177,7 @@ def test_each_group_is_set_against_the_reference():
     assert words(pickle.loads(pickle.dumps(result))) == words(result)
 
 
-def test_many_groups_get_the_labellings_that_they_need():
+def test_many_groups_get_the_permutations_that_they_need():
     groups = [np.arange(8) + 20 * (at == 3) for at in range(7)]
     result = ct.compare(*groups, reference=0, n_resamples=49, random_state=0)
     assert result.pairs.query("adjusted_pvalue <= 0.05")["second"].tolist() == [3]

@@ -40,7 +40,7 @@ def check_counts(result, frame):
 
 @pytest.fixture(scope="module")
 def mixed():
-    """Every kind of column, with gaps and missing labels, sorted by group."""
+    """Every kind of column, with missing values and labels, sorted by group."""
     random, n = np.random.default_rng(0), 6000
     frame = pd.DataFrame(
         {
