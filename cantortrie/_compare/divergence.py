@@ -4,7 +4,6 @@ A trie takes only numbers and times without missing values, so it may hold less 
 """
 
 import math
-from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 import graphviz
@@ -18,7 +17,12 @@ from cantortrie._data.labels import Labels
 from cantortrie._data.table import Column, Table
 from cantortrie._tree.separation import Separation, separate
 from cantortrie._trie.build import TrieStore
-from cantortrie._trie.divergence import Saturation, count_points, symmetric_divergence
+from cantortrie._trie.divergence import (
+    DivergenceCounts,
+    Saturation,
+    count_points,
+    symmetric_divergence,
+)
 from cantortrie._trie.grid import grid_around
 from cantortrie._trie.trie import CantorTrie
 
@@ -27,7 +31,7 @@ if TYPE_CHECKING:
 
 # Groups that share a point have an infinite divergence, so it is also given with this cap, which
 # is the default of `SetClassifier` too.
-_SHARED_POINTS_LEVEL = 10
+_SHARED_LEVEL = 10
 # These keep a report readable: the cells that are described, the symbols that are listed, and the
 # nodes that stay legible on one page.
 _HEAVIEST_CELLS = 3
@@ -54,26 +58,20 @@ def summarise_divergence(data: Grouped, max_level: int | None) -> DivergenceSumm
     store = TrieStore.build(grid_around(table, None, 2), table, labels)
     found = [separate(store, own, np.array([1 - own]), max_level, "level") for own in range(2)]
     points = [count_points(store, [own]) for own in range(2)]
-    is_infinite = max_level is None and found[0].unresolved.any()
-    directed = [
-        math.inf if is_infinite else Fraction(each.code_length, n_points)
-        for each, n_points in zip(found, points, strict=True)
-    ]
+    shared = count_points(store, [0, 1])
+    counts = DivergenceCounts([each.code_length for each in found], points, shared, max_level)
     capped = None
-    if is_infinite:
-        level = _SHARED_POINTS_LEVEL
-        capped = level, symmetric_divergence(store, 0, 1, level, "level")
+    if math.isinf(counts.total()):
+        capped = _SHARED_LEVEL, symmetric_divergence(store, 0, 1, _SHARED_LEVEL, "level")
     return DivergenceSummary(
-        value=float(directed[0] + directed[1]),
+        value=counts.total(),
         max_level=max_level,
         capped=capped,
-        shared_points=count_points(store, [0, 1]),
+        shared_points=shared,
         mixed_cells=int(found[0].unresolved.sum()),
         is_saturated=Saturation.of(store, 0, 1).is_reached,
         bounds={column.name: _bounds(column) for column in table.columns},
-        open_sets=tuple(
-            _open_set(store, own, found[own], points[own], float(directed[own])) for own in range(2)
-        ),
+        open_sets=tuple(_open_set(store, side, found[side], counts) for side in range(2)),
     )
 
 
@@ -110,7 +108,7 @@ def _points(data: Grouped) -> tuple[Table, Labels]:
 
 
 def _open_set(
-    store: TrieStore, own: int, found: Separation, n_points: int, divergence: float
+    store: TrieStore, own: int, found: Separation, counts: DivergenceCounts
 ) -> OpenSetSummary:
     """Describe the cells that hold only one group."""
     nodes, depths = found.nodes[~found.unresolved], found.depths[~found.unresolved]
@@ -119,9 +117,9 @@ def _open_set(
     return OpenSetSummary(
         group=store.labels.classes[own],
         rows=int(store.counts[0, own]),
-        distinct_points=n_points,
+        distinct_points=counts.n_points[own],
         rows_covered=int(rows.sum()),
-        directed_divergence=divergence,
+        directed_divergence=float(counts.directed(own)),
         code_length=code_length,
         n_words=len(nodes),
         words=store.words(nodes, depths) if code_length <= _LONGEST_LISTED_CODE else None,
