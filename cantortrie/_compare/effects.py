@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import ndtr, stdtr, stdtrit
 
 from cantortrie._compare.design import Grouped
 from cantortrie._compare.result import Effect
@@ -138,10 +138,12 @@ def _effect(
 
 def _of_rates(rates: Floats, sizes: NDArray[np.intp], alpha: float) -> Estimate:
     """Return Newcombe's (1998) interval, which holds for rare events, and the chi-squared test."""
-    z, difference = -ndtri(alpha / 2), float(rates[1] - rates[0])
-    shift = (0.5 - rates) * z**2 / (sizes + z**2)
-    radius = z * np.sqrt(sizes * rates * (1 - rates) + z**2 / 4) / (sizes + z**2)
-    down, up = radius - shift, radius + shift
+    from scipy.stats import binomtest  # It is slow to import, and only rates need it.
+
+    # The interval combines the distances from each rate to the ends of its Wilson interval.
+    tests = (binomtest(round(rate * n), int(n)) for rate, n in zip(rates, sizes, strict=True))
+    lows, highs = np.array([test.proportion_ci(1 - alpha, "wilson") for test in tests]).T
+    difference, down, up = float(rates[1] - rates[0]), rates - lows, highs - rates
     pooled = rates @ sizes / sizes.sum()
     error = math.sqrt(pooled * (1 - pooled) * (1 / sizes).sum())
     pvalue = 2 * float(ndtr(-abs(difference) / error)) if error else 1.0
