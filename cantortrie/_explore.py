@@ -1,159 +1,210 @@
-"""The clusters and the oddest rows of a table."""
+"""The analysis behind ``cantortrie explore``: a table's clusters, its outliers and its map."""
 
+import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
 
 from cantortrie._core.checks import counted
+from cantortrie._data.read import read_mixed
+from cantortrie._data.table import Table
+from cantortrie._draw.style import INK
 from cantortrie._estimators.clustering import MassClustering
 from cantortrie._estimators.outliers import IsolationDetector
-from cantortrie._report.exploration import html
-from cantortrie._report.exploration.summary import Cluster, Exploration, OddRow
-from cantortrie._report.origin import Origin
-from cantortrie.maps import NeighborMap
-from cantortrie.maps._map import map_picture
+from cantortrie._report.blocks import Block, Note, Picture
+from cantortrie._report.explore import to_page
+from cantortrie._report.wording import Origin
+from cantortrie.maps._map import NeighborMap, plot_map
 
-_FEWEST_FOR_THREADS = 1000
-_FEWEST_ROWS = 4  # As a map needs.
-_MOST_ODD_ROWS = 10
-_ROWS_AN_ODD_ROW = 10
-_FEWEST_TREES, _MOST_TREES = 50, 500
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MIN_ROWS = 4  # A map needs as many.
+_MIN_ROWS_FOR_THREADS = 1000  # With fewer, starting threads takes longer than the work.
+# The list of outliers is short enough to check by hand, and has at most a tenth of a small table.
+_MAX_OUTLIERS = 10
+_ROWS_PER_OUTLIER = 10
+# More trees give steadier scores, but time and memory grow with the rows in all the trees.
+_TREE_LIMITS = 50, 500
 _ROWS_IN_ALL_TREES = 10**7
+
+_MAX_FITTED = 1000  # Fitting a map is quadratic in these rows. The others are placed in it.
+_MAX_DRAWN = 5000  # Placing more rows takes time, and they would only cover each other.
+_LABEL_SIZE = np.array([0.09, 0.04])  # A line number's width and height, as shares of the map's.
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A cluster and its rule, with the ``counts`` or else the ``quartiles`` of the ``by`` column.
+
+    The counts are in falling order, and their key for missing values is None.
+    """
+
+    number: int
+    n_rows: int
+    rule: str
+    precision: float
+    recall: float
+    counts: dict[str | None, int] | None
+    quartiles: list[Any] | None
+
+
+@dataclass(frozen=True)
+class Outlier:
+    """A row by its position and its id, and the rule that holds it and ``n_others`` other rows."""
+
+    position: int
+    name: str | None
+    cluster: int
+    score: float
+    rule: str
+    n_others: int
+
+
+class Exploration:
+    """The clusters and the outliers of a table. Its map is fitted when it is first needed.
+
+    ``by`` is only summarised for each cluster and used to colour the map, and ``ids`` only names
+    the outliers. ``labels`` and ``scores`` have each row's cluster and outlier score.
+    """
+
+    def __init__(self, X: Any, *, by: pd.Series | None, ids: pd.Series | None, seed: int) -> None:
+        self.table = table = read_mixed(X)
+        self.by, self.seed = by, seed
+        self.id_column = None if ids is None else str(ids.name)
+        self.categorical_columns = [c.name for c in table.columns if c.field.kind == "category"]
+        self.n_incomplete = int((~table.complete_rows()).sum())
+
+        clustering = MassClustering(random_state=seed, n_jobs=_n_jobs(len(table))).fit(table)
+        self.labels = np.asarray(clustering.labels_, dtype=np.int64)
+        self.clusters = list(self._describe_clusters(clustering.describe()))
+
+        # Grow each tree on all rows if possible: one that never saw a wild value cannot isolate it.
+        n_trees = int(np.clip(_ROWS_IN_ALL_TREES // len(table), *_TREE_LIMITS))
+        n_samples, n_jobs = _ROWS_IN_ALL_TREES // n_trees, _n_jobs(len(table))
+        detector = IsolationDetector(
+            n_trees, max_samples=n_samples, random_state=seed, n_jobs=n_jobs
+        )
+        self.scores = -detector.fit(table).score_samples(table)
+        n_outliers = int(np.clip(len(table) // _ROWS_PER_OUTLIER, 1, _MAX_OUTLIERS))
+        top = np.argsort(-self.scores, kind="stable")[:n_outliers]
+        self._outlier_rows = top[self.scores[top] > np.median(self.scores)]
+        self.outliers = list(self._explain_outliers(detector, ids))
+
+    def places(self, rows: NDArray[np.intp] | slice = slice(None)) -> NDArray[np.float64]:
+        """Give the two coordinates of rows in the map."""
+        return self._map.transform(self._take(rows))
+
+    def page(self, origin: Origin) -> str:
+        """Write the report as one page."""
+        return to_page(self, origin, self._map_blocks(origin))
+
+    def _describe_clusters(self, rules: pd.DataFrame) -> Iterator[Cluster]:
+        for row in rules.itertuples():
+            counts = quartiles = None
+            values = None if self.by is None else self.by[self.labels == row.cluster]
+            if values is not None and values.dtype == "category":
+                sizes = values.value_counts(dropna=False).items()
+                counts = {None if pd.isna(key) else str(key): int(n) for key, n in sizes if n}
+            elif values is not None and values.count():
+                quartiles = values.dropna().quantile([0.25, 0.5, 0.75], "nearest").tolist()
+            yield Cluster(
+                row.cluster, row.n_rows, row.rule, row.precision, row.recall, counts, quartiles
+            )
+
+    def _explain_outliers(
+        self, model: IsolationDetector, ids: pd.Series | None
+    ) -> Iterator[Outlier]:
+        if not len(rows := self._outlier_rows):
+            return
+        for at, why in zip(
+            rows.tolist(), model.explain(self._take(rows)).itertuples(), strict=True
+        ):
+            name = None if ids is None or pd.isna(ids.iloc[at]) else str(ids.iloc[at])
+            cluster, score = int(self.labels[at]), float(self.scores[at])
+            yield Outlier(at, name, cluster, score, why.rule, why.n_fitted - 1)
+
+    @cached_property
+    def _map(self) -> NeighborMap:
+        rows = np.arange(len(self.table))
+        if len(rows) > _MAX_FITTED:  # Duplicates would fill the sample, and add nothing to a map.
+            codes = np.full((len(self.table.columns), len(rows)), -1)  # It stays -1 where missing.
+            for own, column in zip(codes, self.table.columns, strict=True):
+                is_present = slice(None) if column.missing is None else ~column.missing
+                own[is_present] = pd.factorize(column.present)[0]
+            rows = self._sample(rows[~pd.DataFrame(codes.T).duplicated()], _MAX_FITTED)
+            rows = np.resize(rows, max(len(rows), _MIN_ROWS))
+        return NeighborMap(random_state=self.seed, n_jobs=_n_jobs(len(rows))).fit(self._take(rows))
+
+    def _map_blocks(self, origin: Origin) -> Iterator[Block]:
+        """Draw the map in the colours of the clusters and of ``by``, or say why it is not drawn."""
+        try:
+            from cantortrie._draw.plot import to_image
+        except ImportError as reason:
+            yield Note(f"There is no picture: {reason}")
+            return
+        n_rows = len(self.table)
+        drawn = self._sample(np.arange(n_rows), _MAX_DRAWN)
+        text = "Rows that are alike lie together. The axes have no units."
+        if self.outliers:
+            text += " Rings mark the oddest rows, with their lines."
+        if len(drawn) < n_rows:
+            text += f" A sample of {len(drawn):,} of the {n_rows:,} rows is drawn."
+        yield Note(text)
+        places, outliers = self.places(drawn), self._outlier_rows
+        colourings = [] if self.by is None else [self.by]
+        if len(self.clusters) > 1 or not colourings:
+            colourings.insert(0, pd.Series(self.labels, name="Cluster", dtype="category"))
+        for colours in colourings:
+            ax = plot_map(places, colours.iloc[drawn])
+            _ring_rows(ax, places[drawn.searchsorted(outliers)], origin.lines[outliers])
+            yield Picture(to_image(ax, "svg"), "A map of the rows")
+
+    def _sample(self, rows: NDArray[np.intp], size: int) -> NDArray[np.intp]:
+        """Draw some rows, in order. The outliers are always in, or they would sit by usual rows."""
+        outliers = self._outlier_rows
+        others = np.random.default_rng(self.seed).permutation(np.setdiff1d(rows, outliers))
+        return np.union1d(outliers, others[: size - len(outliers)])
+
+    def _take(self, rows: NDArray[np.intp] | slice) -> Table:
+        part = self.table.take(rows)
+        return replace(part, columns=tuple(c.without_unused_categories() for c in part.columns))
 
 
 def check_length(n_rows: int) -> None:
     """Refuse a table that is too short to explore."""
-    if n_rows < _FEWEST_ROWS:
-        raise ValueError(
-            f"the table has {counted(n_rows, 'row')}, and exploring needs at least {_FEWEST_ROWS}"
+    if n_rows < _MIN_ROWS:
+        rows = counted(n_rows, "row")
+        raise ValueError(f"the table has {rows}, and exploring needs at least {_MIN_ROWS}")
+
+
+def _n_jobs(n_rows: int) -> int:
+    return -1 if n_rows >= _MIN_ROWS_FOR_THREADS else 1
+
+
+def _ring_rows(ax: "Axes", places: NDArray[np.float64], lines: NDArray[np.int64]) -> None:
+    """Ring some rows of a map, and write their line numbers from left to right."""
+    x, y = places.T
+    ax.scatter(x, y, s=90, facecolors="none", edgecolors=INK, linewidths=1.1, zorder=4)
+    # Outliers often lie together, where their labels would overlap, so near ones share a label.
+    is_near = (abs(places[:, None] - places) < _LABEL_SIZE * max(ax.dataLim.size)).all(axis=2)
+    n_labels, labels = connected_components(is_near)
+    for label in range(n_labels):
+        own = np.flatnonzero(labels == label)
+        own = own[x[own].argsort()]
+        numbers = textwrap.fill(", ".join(map(str, lines[own])), 20)
+        text = ax.annotate(
+            numbers, (x[own].mean(), y[own].max()), (0, 8), textcoords="offset points"
         )
+        text.set(ha="center", size="x-small", zorder=5)
+        text.set_bbox({"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.8, "lw": 0})
 
 
-def n_jobs_for(n_rows: int) -> int:
-    """Use all cores, unless starting threads would take longer than the work. No result changes."""
-    return -1 if n_rows >= _FEWEST_FOR_THREADS else 1
-
-
-def explore(
-    values: pd.DataFrame, *, by: pd.Series | None, ids: pd.Series | None, seed: int
-) -> Exploration:
-    """Analyse ``values``. ``by`` is only tallied afterwards, and ``ids`` only names rows."""
-    clustering = MassClustering(random_state=seed, n_jobs=n_jobs_for(len(values))).fit(values)
-    labels = np.asarray(clustering.labels_, dtype=np.int64)
-    detector = _detector(len(values), seed).fit(values)
-    scores = -detector.score_samples(values)
-    oddest, odd_rows = _oddest(scores), []
-    if len(oddest):
-        reasons = detector.explain(values.iloc[oddest])
-        for at, rule, n_inside in zip(oddest, reasons["rule"], reasons["n_fitted"], strict=True):
-            name = None if ids is None or pd.isna(ids.iloc[at]) else str(ids.iloc[at])
-            odd_rows.append(
-                OddRow(int(at), name, int(labels[at]), float(scores[at]), rule, int(n_inside) - 1)
-            )
-    return Exploration(
-        clusters=tuple(_clusters(clustering.describe(), labels, by)),
-        odd_rows=tuple(odd_rows),
-        labels=labels,
-        scores=scores,
-        by=None if by is None else str(by.name),
-        id_column=None if ids is None else str(ids.name),
-        columns=list(values),
-        categorical_columns=list(values.select_dtypes("category")),
-        rows_with_gaps=int(values.isna().any(axis="columns").sum()),
-        seed=seed,
-    )
-
-
-def _detector(n_rows: int, seed: int) -> IsolationDetector:
-    """Grow each tree on all rows: one that never saw a wild value cannot cut it off early."""
-    n_trees = int(np.clip(_ROWS_IN_ALL_TREES // n_rows, _FEWEST_TREES, _MOST_TREES))
-    return IsolationDetector(
-        n_trees,
-        max_samples=_ROWS_IN_ALL_TREES // n_trees,
-        random_state=seed,
-        n_jobs=n_jobs_for(n_rows),
-    )
-
-
-def _oddest(scores: NDArray[np.float64]) -> NDArray[np.intp]:
-    """Pick a few rows, and none that is only as odd as the median."""
-    most = int(np.clip(len(scores) // _ROWS_AN_ODD_ROW, 1, _MOST_ODD_ROWS))
-    top = np.argsort(-scores, kind="stable")[:most]
-    return top[scores[top] > np.median(scores)]
-
-
-def _clusters(rules: Any, labels: NDArray[np.int64], by: pd.Series | None) -> Iterator[Cluster]:
-    for each in rules.itertuples():
-        inside, counts, quartiles = labels == each.cluster, None, None
-        if by is not None and by.dtype == "category":
-            tally = by[inside].value_counts(dropna=False)
-            counts = {None if pd.isna(key) else str(key): int(n) for key, n in tally.items() if n}
-        elif by is not None and by[inside].count():
-            quartiles = by[inside].dropna().quantile([0.25, 0.5, 0.75], "nearest").tolist()
-        yield Cluster(
-            int(each.cluster), int(each.n_rows), each.rule,
-            float(each.precision), float(each.recall), counts, quartiles,
-        )  # fmt: skip
-
-
-_MOST_FITTED = 1000  # The fit is quadratic in these.
-_MOST_DRAWN = 5000
-
-
-@dataclass(frozen=True, eq=False)
-class Atlas:
-    """One map of ``values``, for both the page and the written rows."""
-
-    values: pd.DataFrame
-    by: pd.Series | None
-    found: Exploration
-
-    def places(self, rows: NDArray[np.intp] | slice = slice(None)) -> NDArray[np.float64]:
-        """Give the two coordinates of rows."""
-        return self._map.transform(self.values.iloc[rows])
-
-    def page(self, origin: Origin) -> str:
-        """Write the report as one page. A map that cannot be drawn gives way to the reason."""
-        try:
-            from cantortrie._draw.maps import plot_map, ring_rows
-            from cantortrie._draw.plot import to_image
-        except ImportError as reason:
-            return html.to_page(self.found, origin, f"There is no picture: {reason}", "")
-        n_rows = len(self.values)
-        drawn = self._sample(np.arange(n_rows), _MOST_DRAWN)
-        places, images = self.places(drawn), []
-        clusters = pd.Series(self.found.labels, name="Cluster", dtype="category")
-        colourings = [] if self.by is None else [self.by]
-        if len(self.found.clusters) > 1 or not colourings:
-            colourings.insert(0, clusters)
-        for colours in colourings:
-            ax = plot_map(map_picture(places, colours.iloc[drawn]), None)
-            lines = list(map(str, origin.lines[self._odd]))
-            ring_rows(ax, places[drawn.searchsorted(self._odd)], lines)
-            images.append(to_image(ax, "svg"))
-        caveat = f"A sample of {len(drawn):,} of the {n_rows:,} rows is drawn."
-        return html.to_page(self.found, origin, images, caveat * (len(drawn) < n_rows))
-
-    @property
-    def _odd(self) -> NDArray[np.intp]:
-        return np.array([row.position for row in self.found.odd_rows], dtype=np.intp)
-
-    @cached_property
-    def _map(self) -> NeighborMap:
-        rows = np.arange(len(self.values))
-        if len(rows) > _MOST_FITTED:  # Copies would fill the sample, and add nothing to a map.
-            distinct = np.flatnonzero(~self.values.duplicated())
-            rows = self._sample(distinct, _MOST_FITTED)
-            rows = np.resize(rows, max(len(rows), 4))  # A map takes no fewer.
-        estimator = NeighborMap(random_state=self.found.seed, n_jobs=n_jobs_for(len(rows)))
-        return estimator.fit(self.values.iloc[rows])
-
-    def _sample(self, rows: NDArray[np.intp], most: int) -> NDArray[np.intp]:
-        """Draw rows in order. The odd ones are always in: else they would sit beside usual rows."""
-        others = np.random.default_rng(self.found.seed).permutation(np.setdiff1d(rows, self._odd))
-        return np.union1d(self._odd, others[: most - len(self._odd)])
+explore = Exploration  # FORWARD
+Atlas = lambda values, by, found: found  # noqa: E731  # FORWARD

@@ -1,22 +1,31 @@
-"""A summary as plain data, which `json.dumps` takes as it is."""
+"""The results of `compare` and `explore` as plain data, which `json.dumps` takes as it is.
+
+The keys are public, and docs/command-line.md lists them.
+"""
+
+from __future__ import annotations
 
 import math
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from cantortrie._report import account
-from cantortrie._report.origin import Origin
-from cantortrie._report.summary import Answer, OpenSetSummary, PairSummary, RegionSummary, Summary
+from cantortrie._report.explore import reason
+from cantortrie._report.wording import Origin, warnings
+
+if TYPE_CHECKING:
+    from cantortrie._compare.result import Analysis, OpenSetSummary, Pair, Region
+    from cantortrie._compare.study import Study
+    from cantortrie._explore import Cluster, Exploration, Outlier
 
 Record = dict[str, Any]
 
 
-def to_dict(summary: Summary, origin: Origin | None = None) -> Record:
+def to_dict(study: Study, origin: Origin | None = None) -> Record:
     """Describe a comparison, and its files if it has any. One pair's keys stand at the top."""
-    design = summary.design
-    record = _answer(summary, origin) | {
-        "warnings": account.warnings(summary, origin),
-        "alpha": summary.verdict.alpha,
+    design = study.design
+    record = _analysis(study, origin) | {
+        "warnings": warnings(study, origin),
+        "alpha": study.verdict.alpha,
         "seed": design.seed,
         "by": design.by,
         "within": design.within,
@@ -24,72 +33,88 @@ def to_dict(summary: Summary, origin: Origin | None = None) -> Record:
         "n_units": design.n_units,
         "outcome": design.outcomes or None,
         "reference": design.reference,
-        "effects": [effect._asdict() for effect in summary.effects],
-        "imbalance": summary.imbalance
-        and {"pvalue": summary.imbalance.verdict.pvalue, "columns": _columns(summary.imbalance)},
-        "groups": list(summary.groups),
-        "group_rows": summary.groups,
-        "rows_used": sum(summary.groups.values()),
+        "effects": [effect._asdict() for effect in study.effects],
+        "imbalance": study.imbalance
+        and {"pvalue": study.imbalance.verdict.pvalue, "columns": _columns(study.imbalance)},
+        "groups": list(study.groups),
+        "group_rows": study.groups,
+        "rows_used": sum(study.groups.values()),
         "rows_sampled": design.n_sampled,
         "rows_with_gaps": design.rows_with_gaps,
         "columns": design.columns,
         "categorical_columns": design.categorical_columns,
     }
     if origin:
-        record |= of_files(origin)
-    pairs = [_pair(pair, origin) for pair in summary.pairs]
-    plain: Record = _plain(record | (pairs[0] if len(summary.groups) == 2 else {"pairs": pairs}))
+        record |= _files(origin)
+    pairs = [_pair(pair, origin) for pair in study.pairs]
+    plain: Record = _plain(record | (pairs[0] if len(study.groups) == 2 else {"pairs": pairs}))
     return plain
 
 
-def _answer(answer: Answer, origin: Origin | None) -> Record:
-    found = [_region(region, answer, origin) for region in answer.regions]
-    passed = [region for region in found if region["pvalue"] <= answer.verdict.alpha]
+def exploration_to_dict(found: Exploration, origin: Origin) -> Record:
+    """Describe an exploration and its file."""
     return {
-        "pvalue": answer.verdict.pvalue,
-        "statistic": answer.verdict.gain,
-        "distance": answer.distance,
-        "n_labellings": answer.verdict.n_labellings,
-        "least_pvalue": answer.verdict.least_pvalue,
-        "is_exhaustive": answer.verdict.is_exhaustive,
-        "regions": passed,
-        "best_insignificant_region": found[0] if found and not passed else None,
-        "column_changes": _columns(answer),
+        "clusters": list(map(_cluster, found.clusters)),
+        "odd_rows": [_outlier(row, found, origin) for row in found.outliers],
+        "warnings": list(origin.notes),
+        "seed": found.seed,
+        "by": None if found.by is None else str(found.by.name),
+        "id_column": found.id_column,
+        "rows_used": len(found.labels),
+        "rows_with_gaps": found.n_incomplete,
+        "columns": list(found.table.schema.names),
+        "categorical_columns": found.categorical_columns,
+    } | _files(origin)
+
+
+def _analysis(analysis: Analysis, origin: Origin | None) -> Record:
+    found = [_region(region, analysis, origin) for region in analysis.regions]
+    significant = [region for region in found if region["pvalue"] <= analysis.verdict.alpha]
+    return {
+        "pvalue": analysis.verdict.pvalue,
+        "statistic": analysis.verdict.gain,
+        "distance": analysis.distance,
+        "n_labellings": analysis.verdict.n_labellings,
+        "least_pvalue": analysis.verdict.least_pvalue,
+        "is_exhaustive": analysis.verdict.is_exhaustive,
+        "regions": significant,
+        "best_insignificant_region": found[0] if found and not significant else None,
+        "column_changes": _columns(analysis),
     }
 
 
-def _columns(answer: Answer) -> list[Record]:
+def _columns(analysis: Analysis) -> list[Record]:
     return [
         {"column": c.name, "distance": c.distance, "pvalue": c.pvalue, "change": c.change}
-        for c in answer.columns
+        for c in analysis.columns
     ]
 
 
-def _region(region: RegionSummary, answer: Answer, origin: Origin | None) -> Record:
-    counts = dict(zip(answer.groups, region.counts, strict=True))
+def _region(region: Region, analysis: Analysis, origin: Origin | None) -> Record:
+    counts = dict(zip(analysis.groups, region.counts, strict=True))
     record = {
         "rule": region.rule,
-        "group": list(answer.groups)[region.group],
+        "group": list(analysis.groups)[region.group],
         "pvalue": region.pvalue,
         "counts": counts,
-        "new_counts": dict(zip(answer.groups, region.new_counts, strict=True)),
-        "shares": {group: counts[group] / rows for group, rows in answer.groups.items()},
+        "new_counts": dict(zip(analysis.groups, region.new_counts, strict=True)),
+        "shares": {group: counts[group] / rows for group, rows in analysis.groups.items()},
         "lift": region.lift,
         "rows": region.rows,
     }
     if region.among:
         record |= {
             "among": region.among,
-            "among_counts": dict(zip(answer.groups, region.sizes, strict=True)),
+            "among_counts": dict(zip(analysis.groups, region.sizes, strict=True)),
             "effect_inside": region.effects[0]._asdict(),
             "effect_outside": region.effects[1]._asdict(),
         }
-    if origin and region.rows is not None:  # Its rows include those that were left out.
+    if origin and region.rows is not None:  # Count the file's rows, with those left out.
         record |= {"rows": origin.positions[region.rows], "lines": origin.lines[region.rows]}
     return record
 
 
-def of_files(origin: Origin) -> Record:
+def _files(origin: Origin) -> Record:
     """Describe what was read, and what was left out."""
     return {
         "sheet": origin.sheet,
@@ -102,10 +127,10 @@ def of_files(origin: Origin) -> Record:
     }
 
 
-def _pair(pair: PairSummary, origin: Origin | None) -> Record:
+def _pair(pair: Pair, origin: Origin | None) -> Record:
     record: Record = {"groups": pair.groups}
     if pair.answer:
-        record |= {"adjusted_pvalue": pair.adjusted_pvalue} | _answer(pair.answer, origin)
+        record |= {"adjusted_pvalue": pair.adjusted_pvalue} | _analysis(pair.answer, origin)
     own = pair.divergence
     if isinstance(own, str):
         return record | {"coding_divergence": None, "unmeasured": own}
@@ -130,6 +155,34 @@ def _open_set(side: OpenSetSummary) -> Record:
         for cell in side.heaviest
     ]
     return asdict(side) | {"heaviest": heaviest}
+
+
+def _cluster(cluster: Cluster) -> Record:
+    counts, quartiles = cluster.counts, cluster.quartiles
+    return {
+        "cluster": cluster.number,
+        "n_rows": cluster.n_rows,
+        "rule": cluster.rule,
+        "precision": cluster.precision,
+        "recall": cluster.recall,
+        # No value is empty, so the empty key is free for missing values.
+        "by_counts": counts and {name or "": n for name, n in counts.items()},
+        "by_quartiles": quartiles
+        and [each if isinstance(each, int | float) else each.isoformat() for each in quartiles],
+    }
+
+
+def _outlier(row: Outlier, found: Exploration, origin: Origin) -> Record:
+    return {
+        "line": int(origin.lines[row.position]),
+        "row": row.position,
+        "id": row.name,
+        "cluster": row.cluster,
+        "score": row.score,
+        "rule": row.rule,
+        "n_others": row.n_others,
+        "reason": reason(found, row),
+    }
 
 
 def _plain(value: Any) -> Any:

@@ -1,178 +1,219 @@
-"""The sentences on a comparison's answer, which the text, the page and the plot share."""
+"""What several outputs must say alike.
+
+This is how numbers and groups are written, what the reports of `compare` and `explore` say about
+their files, and what a comparison's report shares with its plots and its JSON.
+"""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+import shlex
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cantortrie._core.checks import counted, listed
 from cantortrie._data.table import reads_as_number
-from cantortrie._report.findings import Finding
-from cantortrie._report.summary import RegionSummary, Summary
+from cantortrie._report.blocks import Line
 
-Fact = tuple[str, str]  # A label, and its text.
+if TYPE_CHECKING:
+    from cantortrie._compare.result import Effect, Region
+    from cantortrie._compare.study import Study
 
-_LEAST_PVALUE = 1e-300  # Floats end soon after.
-MOST_COLUMNS = 6
-MOST_GROUPS = 6
+# These limits keep a report on about one screen, and a plot legible. The JSON has everything.
+MAX_COLUMNS = 6
+MAX_GROUPS = 6
+_MAX_FINDINGS = 4
+_MAX_REGIONS = 5
+_MAX_NAMES_IN_VERDICT = 3
+_MAX_LINE_NUMBERS = 5
+
+_MIN_PVALUE = 1e-300  # Floats end soon after.
+_MIN_LIFT = 1.05  # A lower lift prints as 1.0, and the region's own shares would show no excess.
+
+
+# Numbers and groups.
 
 
 def pvalue(value: float) -> str:
-    """Write a p-value with its sign."""
-    if value < _LEAST_PVALUE:
-        return f"p < {_LEAST_PVALUE:g}"
+    """Write a p-value as an equation. Near the usual levels of alpha, it has a third digit."""
+    if value < _MIN_PVALUE:
+        return f"p < {_MIN_PVALUE:g}"
     return f"p = {value:.{3 if value > 0.01 else 2}g}"
-
-
-def bare_pvalue(value: float) -> str:
-    """Write a p-value for a table's column."""
-    return pvalue(value).removeprefix("p ").removeprefix("= ")
 
 
 def percent(share: float) -> str:
     """Write a share to about two digits. Only none is 0%, and only all is 100%."""
     rest = min(share, 1 - share) * 100
+    # The 1e-9 keeps a power of ten from being rounded down to the one below.
     places = max(0, (share < 0.5) - math.floor(math.log10(rest) + 1e-9)) if rest > 0 else 0
     return f"{share:.{places}%}".replace(".0%", "%")
 
 
-def group_names(groups: Sequence[object]) -> list[str]:
+def group_names(groups: Collection[object]) -> list[str]:
     """Name the groups so that each differs, and a bare number does not read as a count."""
-    spell = str if len(set(map(str, groups))) == len(groups) else repr
-    return [
-        f"group {spell(group)}" if reads_as_number(str(group)) else spell(group) for group in groups
-    ]
+    write = str if len(set(map(str, groups))) == len(groups) else repr
+    return [f"group {write(g)}" if reads_as_number(str(g)) else write(g) for g in groups]
 
 
-def verdict(summary: Summary) -> str:
+# The files that a command read.
+
+
+@dataclass(frozen=True)
+class RowsLeftOut:
+    """Some lines of a file that were not used, and the reason."""
+
+    reason: str
+    lines: list[int]
+    file: str | None = None  # Only if there are several.
+
+
+@dataclass(frozen=True)
+class ColumnLeftOut:
+    """A column that was not used, and the reason."""
+
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where a table came from: one file, or several that are each a group.
+
+    Attributes
+    ----------
+    sheet : str or None
+        The sheet that was read, if there was a choice.
+    positions, lines : arrays of shape (n_rows_used,)
+        Each used row's place among all the rows of the files, from 0, and its line in its file.
+    notes : tuple of str
+        Warnings of what may mislead, such as one category in two spellings.
+    """
+
+    sheet: str | None
+    positions: NDArray[np.intp]
+    lines: NDArray[np.int64]
+    rows_left_out: tuple[RowsLeftOut, ...]
+    columns_left_out: tuple[ColumnLeftOut, ...]
+    notes: tuple[str, ...]
+
+    def describe_rows(self, n_used: int, n_rows: int, n_incomplete: int) -> Iterator[Line]:
+        """Say how many rows were used, and why the others were not."""
+        incomplete = f", {n_incomplete:,} of them with gaps" if n_incomplete else ""
+        yield Line("Rows", f"{n_used:,} of {n_rows:,} used{incomplete}")
+        for each in self.rows_left_out:
+            noun = "line" if len(each.lines) == 1 else "lines"
+            where = f"{noun} {listed(each.lines, _MAX_LINE_NUMBERS)}"
+            where += f" of {each.file}" if each.file else ""
+            yield Line("", f"left out {counted(len(each.lines), 'row')} ({where}): {each.reason}")
+
+    def describe_columns(self, names: Sequence[Any], categorical: Sequence[Any]) -> Iterator[Line]:
+        """Say which columns were used, and why the others were not."""
+        numeric = [name for name in names if name not in categorical]
+        kinds = [listed(numeric, spell=str)] if numeric else []
+        kinds += [f"as categories: {listed(categorical, spell=str)}"] if categorical else []
+        yield Line("Columns", "; ".join(kinds), break_after=", ")
+        by_reason = defaultdict(list)
+        for each in self.columns_left_out:
+            by_reason[each.reason].append(each.name)
+        for reason, left_out in by_reason.items():
+            yield Line("", f"left out {listed(left_out, spell=str)}: {reason}")
+
+
+# A comparison.
+
+
+def verdict(study: Study) -> str:
     """Say whether the groups differ."""
-    if summary.verdict.n_labellings == 1:
+    if study.verdict.n_labellings == 1:
         return "Nothing could be tested: p = 1"
-    answer = "The groups differ" if summary.verdict.differ else "No difference was found"
-    if outcomes := summary.design.outcomes:
-        changed = [column.name for column in summary.changed_columns]
-        some = "some of " * (summary.verdict.differ and not changed)
-        answer += f" in {some}{listed(changed or outcomes, 3, spell=str)}"
-    doubt, untested = "", summary.design.untested
-    if summary.verdict.is_powerless:
-        doubt = "; these data could not have shown one"
-    elif untested:
-        doubt = (
-            f"; no difference could have shown for {listed(group_names(untested), 3, spell=str)}"
-        )
-    return f"{answer}: {pvalue(summary.verdict.pvalue)}{doubt}"
+    answer = "The groups differ" if study.verdict.differ else "No difference was found"
+    if outcomes := study.design.outcomes:
+        changed = [column.name for column in study.changed_columns]
+        some = "some of " if study.verdict.differ and not changed else ""
+        answer += f" in {some}{listed(changed or outcomes, _MAX_NAMES_IN_VERDICT, spell=str)}"
+    answer += f": {pvalue(study.verdict.pvalue)}"
+    if study.verdict.is_powerless:
+        return f"{answer}; these data could not have shown one"
+    if untested := listed(group_names(study.design.untested), _MAX_NAMES_IN_VERDICT, spell=str):
+        return f"{answer}; no difference could have shown for {untested}"
+    return answer
 
 
-def distance(summary: Summary) -> Iterator[Fact]:
-    """Say how far apart the groups are, if they differ."""
-    if summary.distance:
-        pair = "" if len(summary.groups) == 2 else ", between the farthest two"
-        pair = ", for the farthest group" if summary.is_by_reference else pair
-        doubt = "; a rough figure, from one region" if summary.is_rough else ""
-        yield "Distance", f"{summary.distance:.2f} (0 is alike, 1 is wholly apart){pair}{doubt}"
+def warnings(study: Study, origin: Origin | None) -> list[str]:
+    """List what may make the answer mislead."""
+    own = [identifier_warning(name, is_command=bool(origin)) for name in study.design.giveaways]
+    return [*own, *(origin.notes if origin else ())]
 
 
-def excess(summary: Summary, region: RegionSummary) -> str:
+def identifier_warning(column: Any, *, is_command: bool) -> str:
+    """Warn of a column that separates the groups only because of the order of the rows."""
+    remedy = f"--exclude {shlex.quote(str(column))}" if is_command else f".drop(columns={column!r})"
+    return (
+        f"column {column!r} gives the groups away: its ordered values part them, as a row number "
+        f"or a timestamp does in a sorted file, and that hides other findings. Leave it out, as "
+        f"with {remedy}"
+    )
+
+
+def excess(study: Study, region: Region) -> str:
     """Say which group is in excess in a region, and how surely."""
-    name = group_names([*summary.groups])[region.group]
-    doubt = "" if region.is_significant else " (not significant)"
-    inside = percent(region.counts[region.group] / sum(region.counts))
-    strength = f"{inside} of the rows here, lift {region.lift:.1f}"
-    if summary.design.n_blocks > 1:
-        strength = f"lift {region.lift:.1f} within blocks; the shares pool them"
-    if summary.design.n_units:
+    name = group_names(study.groups)[region.group]
+    if study.design.n_units:
         strength = f"lift {region.lift:.1f} by units; the shares are of rows"
+    elif study.design.n_blocks > 1:
+        strength = f"lift {region.lift:.1f} within blocks; the shares pool them"
+    else:
+        inside = percent(region.counts[region.group] / sum(region.counts))
+        strength = f"{inside} of the rows here, lift {region.lift:.1f}"
+    doubt = "" if region.is_significant else " (not significant)"
     return f"{name} in excess ({strength}), adjusted {pvalue(region.pvalue)}{doubt}"
 
 
-def shares(summary: Summary, region: RegionSummary) -> list[str]:
-    """List each group's share and rows in a region. Of many groups, those with the most."""
-    parts = []
-    for name, groups in _listed_groups(summary, region):
-        inside, total = (
-            sum(each[group] for group in groups) for each in (region.counts, region.sizes)
-        )
-        if total:
-            parts.append(f"{name}: {percent(inside / total)} ({inside:,} of {total:,})")
-    return [f"among those with {region.among}", *parts] if region.among else parts
+def effect_subject(effect: Effect) -> str:
+    """Name what an effect is on."""
+    return str(effect.outcome) + (f", {effect.measure}" if effect.measure != "mean" else "")
 
 
-def overlap(summary: Summary, region: RegionSummary) -> str:
-    """Give the counts that a region's p-value rests on, if earlier regions took many rows."""
-    if region.new_counts == region.counts:
-        size = region.sizes[region.group]
-        earlier = () if summary.is_by_reference or region.among else summary.regions
-        left = size - sum(e.new_counts[region.group] for e in earlier if e.number < region.number)
-        name = group_names([*summary.groups])[region.group]
-        rests = f"p rests on the rows outside earlier regions, which leave {left:,} of {name}"
-        return rests if 2 * left < size else ""
-    counts = (
-        f"{name}: {sum(region.new_counts[group] for group in groups):,}"
-        for name, groups in _listed_groups(summary, region)
-    )
-    return f"p rests on the rows outside earlier regions ({', '.join(counts)})"
+def interval_name(study: Study) -> str:
+    """Name the confidence intervals by their level."""
+    return f"{100 * (1 - study.verdict.alpha):g}% interval"
 
 
-def folded(finding: Finding) -> str:
-    """Say how many more regions repeat a finding."""
-    more = counted(finding.n_folded, "more region")
-    return f"and {more} on much the same columns" if finding.n_folded else ""
+def shown_regions(regions: Sequence[Region]) -> list[Region]:
+    """Choose the regions that a report or a plot shows."""
+    return [region for shown, _ in findings(regions) for region in shown]
 
 
-def other_regions(summary: Summary, shown: Sequence[Finding], rest: str) -> str:
-    """Say what the findings leave out. ``rest`` says where all the regions are."""
-    if summary.verdict.differ and not any(region.is_significant for region in summary.regions):
-        sought = summary.design.sought
-        own = "" if sought is None else f" with {group_names([sought])[0]} in excess"
-        return f"No single region{own} is significant{'; this is the best' if shown else ''}."
-    if sum(len(finding.shown) for finding in shown) < len(summary.regions):
-        return f"{counted(len(summary.regions), 'region')} in all: see {rest}"
-    return ""
+def findings(regions: Sequence[Region]) -> list[tuple[list[Region], int]]:
+    """Group the regions into findings: sets of regions on much the same columns.
+
+    Return the regions to show of each finding, and the number of its others. Each finding shows
+    its first region, and any room that is left goes to second ones.
+    """
+    found: list[list[Region]] = []
+    for region in regions:
+        if similar := next((each for each in found if _shares_columns(region, each[0])), None):
+            similar.append(region)
+        elif _stands_alone(region) and len(found) < _MAX_FINDINGS:
+            found.append([region])
+    # A second region tells most if another group is in excess there.
+    seconds = [(r.group == f[0].group, r.number) for f in found for r in f[1:] if _stands_alone(r)]
+    extra = {number for _, number in sorted(seconds)[: _MAX_REGIONS - len(found)]}
+    shown = [[first, *(r for r in rest if r.number in extra)] for first, *rest in found]
+    return [(own, len(whole) - len(own)) for own, whole in zip(shown, found, strict=True)]
 
 
-def columns_title(summary: Summary) -> str:
-    """Say how many columns changed, and which way the changes read."""
-    changed, names = summary.changed_columns, group_names([*summary.groups])
-    if not changed:
-        return "none by itself" if summary.verdict.differ and len(summary.columns) > 1 else ""
-    way = f", from {names[0]} to {names[1]}" if len(names) == 2 else ""
-    noun = "outcome" if summary.design.outcomes else "column"
-    top = f"; the {MOST_COLUMNS} most changed" if len(changed) > MOST_COLUMNS else ""
-    return f"{len(changed):,} of {counted(len(summary.columns), noun)}{way}{top}"
+def _shares_columns(region: Region, first: Region) -> bool:
+    own, earlier = set(region.columns), set(first.columns)
+    return own <= earlier or len(own & earlier) > 1
 
 
-def test(summary: Summary) -> Iterator[Fact]:
-    """Say what the test took, and what the trees gained."""
-    own = summary.verdict
-    count, least = own.n_labellings, own.least_pvalue
-    taken = f"{count:,} labellings, {'all that there are' if own.is_exhaustive else 'sampled'}"
-    if count == 1:
-        taken = "no block holds two groups"
-    elif own.is_powerless:
-        is_short = own.is_exhaustive or own.stopped_early or count * own.alpha < 2
-        cause = "too few" if is_short else "too many tie"
-        taken += f"; {cause} to reach alpha, since p is at least {least:.3g}"
-    elif summary.is_by_reference:
-        taken += ", for the surest group; p allows for the number of groups"
-    elif own.stopped_early and not own.differ:
-        taken += "; enough to settle the verdict"
-    elif math.isclose(own.pvalue, least):
-        taken += "; they can give no lower p"
-    elif own.pvalue < least:
-        taken += "; the best rule gives a lower p than they can"
-    yield "Test", f"alpha = {own.alpha:g}; {taken}"
-    pooled = ", with the blocks pooled" if summary.design.n_blocks > 1 else ""
-    n_sampled = summary.design.n_sampled
-    yield "Code gain", f"{own.gain:,.2f} bits{pooled}{', in the sample' if n_sampled else ''}"
-    if n_sampled:
-        yield "Sample", (
-            f"the labellings, which also test the columns, are of {n_sampled:,} rows; regions and "
-            f"distances are counted on all {sum(summary.groups.values()):,}"
-        )  # fmt: skip
-
-
-def _listed_groups(summary: Summary, region: RegionSummary) -> list[tuple[str, list[int]]]:
-    names = group_names([*summary.groups])
-    ranked = sorted(range(len(names)), key=lambda g: (g != region.group, -region.counts[g]))
-    shown = ranked if len(ranked) <= MOST_GROUPS else [g for g in ranked[:3] if region.counts[g]]
-    named = [(names[group], [group]) for group in sorted(shown)]
-    others = ranked[len(shown) :]
-    return [*named, (f"{len(others):,} others", others)] if others else named
+def _stands_alone(region: Region) -> bool:
+    """Tell whether a region's own counts show the excess that was found outside earlier regions."""
+    new, held = sum(region.new_counts), sum(region.counts)
+    return new == held or (2 * new >= held and region.lift > _MIN_LIFT)

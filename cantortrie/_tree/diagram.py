@@ -1,4 +1,9 @@
-"""What a picture of a tree shows: which nodes are drawn, and what is said of each."""
+"""The pictures of a tree: which nodes a diagram shows, and the plot of its points and cells.
+
+The drawn nodes come from the stored nodes and the highlighted words together, so a word shows
+even if it lies inside a chain, below a leaf or on an empty cell. Words are found by bisection,
+and no row is read, so the cost follows the size of the diagram and not that of the tree.
+"""
 
 from __future__ import annotations
 
@@ -8,18 +13,28 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._core.checks import check_integer
+from cantortrie._core.checks import check_integer, counted
 from cantortrie._core.output import write_atomically
 from cantortrie._data.labels import UNLABELLED
 from cantortrie._data.units import to_value
-from cantortrie._draw.records import Diagram, DrawnNode, Highlight, Legend, PlotAxis, Scatter
-from cantortrie._draw.text import to_text
+from cantortrie._draw.style import GREY, SPARE_COLOURS, Swatch, class_swatches, own_colours
+from cantortrie._draw.tree import (
+    Diagram,
+    DrawnNode,
+    Highlight,
+    NoRendererError,
+    format_of,
+    render_graph,
+    to_graphviz,
+    to_text,
+)
 from cantortrie._tree.box import Interval, intervals
 from cantortrie._tree.node import Node, branches
 from cantortrie._tree.open_set import OpenSet
@@ -30,272 +45,14 @@ if TYPE_CHECKING:
     import graphviz
     from matplotlib.axes import Axes
 
-# What a picture of a tree shows: which nodes are drawn, and what is said of each.
-#
-# The drawn nodes come from the stored nodes and the highlighted words together, so a word shows
-# even if it lies inside a chain, below a leaf or on an empty cell. Words are found by bisection,
-# and no row is read, so the cost follows the size of the picture and not that of the tree.
-
 Highlights = OpenSet | Iterable[OpenSet] | Mapping[Any, OpenSet] | None
 
 _AFTER_EVERY_SYMBOL = "\U0010ffff"
-# A set takes the colour of a class that has this share of the rows in a sample of its cells.
+_NOTEBOOK_NODES = 31  # Few enough to read in a notebook's output cell without zooming.
+# An open set takes the colour of a class that clearly dominates it. Only some of its cells are
+# counted, so that the cost does not grow with the set.
 _MAIN_CLASS_SHARE = 0.75
 _SAMPLED_CELLS = 32
-
-
-class _Nodes(dict[str, Node]):
-    """The nodes met so far, by word. Only the others need a search from the tree's root."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    def __missing__(self, word: str) -> Node:
-        return self.setdefault(word, Node(self._store, word))
-
-
-def diagram(
-    store: Store, highlight: Highlights, root: str, max_depth: int | None, max_nodes: int
-) -> Diagram:
-    """Choose at most ``max_nodes`` nodes from ``root`` down, and describe them."""
-    if not isinstance(root, str):
-        raise TypeError(f"root must be a word, such as '01', got {type(root).__name__}")
-    check_integer(max_nodes, "max_nodes", 1)
-    if max_depth is not None:
-        check_integer(max_depth, "max_depth", 0)
-    sets = _named_sets(store, highlight)
-    marked = [open_set.words for _, open_set in sets]
-    deepest = None if max_depth is None else len(root) + int(max_depth)
-    store.check_cell(root, KeyError)
-    heaviest = [node.word for _, each in sets for node in each.heaviest(1)]
-    nodes = _Nodes(store)
-    children, is_whole = _unfold(nodes, root, marked, heaviest, deepest, int(max_nodes))
-    n_symbols = sum(len(child) - len(word) for word in children for child in children[word])
-    if is_whole and n_symbols < max_nodes:
-        children = _spell_out(children)
-    return Diagram(_describe(nodes, children, marked), _legend(store, sets))
-
-
-def scatter(store: Store, highlight: Highlights) -> Scatter:
-    """Collect the rows and the highlighted cells of a tree with one or two columns."""
-    bounds = store.cell("")
-    if len(bounds.conditions) > 2:
-        raise ValueError(
-            f"plot() shows one or two columns, but this tree has {len(bounds.conditions)}. "
-            "Build a tree on fewer columns, or draw this one with render() or to_text()."
-        )
-    sets = _named_sets(store, highlight)
-    whole = intervals(bounds, "plot()")
-
-    def boxes(words: Sequence[str]) -> list[list[Interval]]:
-        cells = (intervals(store.partition.cell(word), "plot()") for word in words)
-        # A gap has no place on an axis.
-        return [box for box in cells if not any(part.only_missing for part in box)]
-
-    highlighted = [boxes(each.words) for _, each in sets]
-    leaves = None  # The grid has no last cells, and its cuts are the same for any data.
-    if not store.partition.bottomless:
-        leaves = boxes(store.words(np.flatnonzero(store.is_leaf), store.depth[store.is_leaf]))
-    store.check_has_rows()
-    complete = store.table.complete_rows()
-    axes = tuple(
-        PlotAxis(
-            name=str(column.name),
-            values=column.values[complete],
-            bounds=_ends([whole], index)[0],
-            cells=tuple(_ends(cells, index) for cells in highlighted),
-            time_zone=column.field.time_zone,
-            leaves=None if leaves is None else _ends(leaves, index),
-        )
-        for index, column in enumerate(store.table.columns)
-    )
-    return Scatter(axes, store.labels.codes[complete], _legend(store, sets))
-
-
-def _ends(boxes: list[list[Interval]], column: int) -> NDArray[Any]:
-    """Return the ends of each box in one column. Numbers stay exact: floats could merge them."""
-    parts = [box[column] for box in boxes]
-    if all(part.field.kind == "number" for part in parts):
-        return np.array([(part.low, part.high) for part in parts], dtype=object)
-    return np.array(
-        [(to_value(part.low, part.field), to_value(part.high, part.field)) for part in parts]
-    )
-
-
-def _named_sets(store: Store, highlight: object) -> list[tuple[str, OpenSet]]:
-    if highlight is None:
-        return []
-    if isinstance(highlight, Mapping):
-        sets = [(str(name), each) for name, each in highlight.items()]
-    elif isinstance(highlight, Iterable) and not isinstance(highlight, OpenSet | str):
-        sets = [(f"open set {number}", each) for number, each in enumerate(highlight, 1)]
-    else:
-        sets = [("open set", highlight)]
-    for name, each in sets:
-        if not isinstance(each, OpenSet):
-            raise TypeError(
-                "highlight must be an OpenSet, or a sequence or mapping of them, but holds "
-                f"{type(each).__name__}. tree.open_set(words) makes one from words."
-            )
-        if each.export_state().partition != store.partition:
-            raise ValueError(
-                f"highlight {name!r} belongs to another embedding or partition than this tree"
-            )
-    return sets
-
-
-def _legend(store: Store, sets: list[tuple[str, OpenSet]]) -> Legend:
-    classes = () if store.labels.classes == UNLABELLED else store.labels.classes
-    names = tuple(map(str, classes))
-    if len(set(names)) < len(names):  # Such as 1 and "1".
-        names = tuple(map(repr, classes))
-    highlights = tuple(
-        Highlight(name, len(each), each.code_length, _main_class(store, each.words))
-        for name, each in sets
-    )
-    return Legend(names, tuple(store.counts[0, : len(names)].tolist()), highlights)
-
-
-def _main_class(store: Store, words: Sequence[str]) -> int | None:
-    rows: Counter[int] = Counter()
-    for word in words[:: len(words) // _SAMPLED_CELLS + 1]:
-        rows.update(_counts_by_position(Node(store, word)))
-    return next((code for code in rows if rows[code] >= _MAIN_CLASS_SHARE * rows.total()), None)
-
-
-def _counts_by_position(node: Node) -> dict[int, int]:
-    counts = enumerate(node.counts.items())
-    return {code: rows for code, (label, rows) in counts if rows and label is not None}
-
-
-def _unfold(
-    nodes: _Nodes,
-    root: str,
-    marked: list[tuple[str, ...]],
-    heaviest: list[str],
-    deepest: int | None,
-    max_nodes: int,
-) -> tuple[dict[str, list[str]], bool]:
-    """Map each drawn word to its drawn children, and tell whether all of them found room.
-
-    The paths to each set's heaviest cell open first, then the nodes with other highlighted words
-    below them; otherwise, the heaviest do.
-    """
-
-    def rank(word: str) -> tuple[bool, bool, int, int, str]:
-        leads_to_mark = any(_below(words, word) for words in marked)
-        leads_to_heaviest = any(each.startswith(word) and each != word for each in heaviest)
-        return not leads_to_heaviest, not leads_to_mark, -nodes[word].mass, len(word), word
-
-    children: dict[str, list[str]] = {root: []}
-    closed = [rank(root)]
-    while closed:
-        word = heapq.heappop(closed)[-1]
-        if len(word) == deepest:
-            continue
-        stored = {branch.word: branch for branch in branches(nodes[word])}
-        nodes.update(stored)
-        ranked = sorted(rank(each[:deepest]) for each in _next_words(word, stored, marked))
-        room = max_nodes - len(children)
-        if room == 1 < len(ranked):  # One child of a fork would look like a chain.
-            return children, False
-        for entry in ranked[:room]:
-            children[word].append(entry[-1])
-            children[entry[-1]] = []
-            heapq.heappush(closed, entry)
-        if len(ranked) > room:
-            return children, False
-    return children, True
-
-
-def _below(words: Sequence[str], word: str) -> range:
-    """Find the positions of the sorted words that are longer than ``word`` and start with it."""
-    return range(bisect_right(words, word), bisect_left(words, word + _AFTER_EVERY_SYMBOL))
-
-
-def _next_words(word: str, stored: Iterable[str], marked: list[tuple[str, ...]]) -> list[str]:
-    """Follow each symbol below ``word`` as far as the next fork, leaf or highlighted word."""
-    ahead = {branch[len(word)]: [branch] for branch in stored}
-    for words in marked:
-        span = _below(words, word)
-        first = span.start
-        while first < span.stop:
-            step = words[first][: len(word) + 1]
-            stop = _below(words, step).stop
-            # What sorted words have in common, the first and the last have.
-            ahead.setdefault(step[-1], []).extend((words[first], words[stop - 1]))
-            first = stop
-    return [common_prefix(min(words), max(words)) for words in ahead.values()]
-
-
-def _spell_out(children: dict[str, list[str]]) -> dict[str, list[str]]:
-    """Put a node after every symbol of every edge."""
-    spelt: dict[str, list[str]] = {word: [] for word in children}
-    for word, below in children.items():
-        for child in below:
-            for depth in range(len(word), len(child)):
-                spelt.setdefault(child[:depth], []).append(child[: depth + 1])
-    return spelt
-
-
-def _describe(
-    known: _Nodes, children: dict[str, list[str]], marked: list[tuple[str, ...]]
-) -> tuple[DrawnNode, ...]:
-    nodes = {word: known[word] for word in sorted(children)}  # Word order is preorder.
-    cells = {word: node.cell for word, node in nodes.items()}
-    positions = {word: position for position, word in enumerate(nodes)}
-    parents = {child: word for word, below in children.items() for child in below}
-    drawn = []
-    for word, node in nodes.items():
-        parent, cell = parents.get(word), cells[word]
-        conditions = cell.conditions if parent is None else cell.narrowed_from(cells[parent])
-        drawn.append(
-            DrawnNode(
-                word=word,
-                parent=None if parent is None else positions[parent],
-                symbols="" if parent is None else word[len(parent) :],
-                conditions=tuple(map(str, conditions)),
-                mass=node.mass,
-                counts=_counts_by_position(node),
-                highlights=tuple(
-                    position
-                    for position, words in enumerate(marked)
-                    if _is_marked(words, word, is_top=parent is None)
-                ),
-                hidden_nodes=_hidden_nodes(node, [nodes[child] for child in children[word]]),
-                hidden_cells=sum(_hidden_cells(words, word, children[word]) for words in marked),
-            )
-        )
-    return tuple(drawn)
-
-
-def _is_marked(words: Sequence[str], word: str, *, is_top: bool = False) -> bool:
-    """Tell whether ``word`` is one of ``words``. The top also stands for the nodes above it."""
-    at = bisect_right(words, word) - 1
-    return at >= 0 and (word.startswith(words[at]) if is_top else word == words[at])
-
-
-def _hidden_nodes(node: Node, drawn_children: list[Node]) -> int:
-    stored = {branch.word for branch in branches(node)}
-    passed_on = sum(_n_below(child) + (child.word in stored) for child in drawn_children)
-    return _n_below(node) - passed_on
-
-
-def _n_below(node: Node) -> int:
-    """Count the stored nodes strictly below a node."""
-    store, index = node.export_state()
-    if index == EMPTY:
-        return 0
-    return int(store.end[index]) - index - int(node.depth >= store.depth[index])
-
-
-def _hidden_cells(words: Sequence[str], word: str, drawn_children: list[str]) -> int:
-    passed_on = sum(len(_below(words, each)) + _is_marked(words, each) for each in drawn_children)
-    return len(_below(words, word)) - passed_on
-
-
-# Few enough to read in a notebook's output cell without zooming.
-_NOTEBOOK_NODES = 31
 
 
 class Drawable(ABC):
@@ -303,7 +60,7 @@ class Drawable(ABC):
 
     @abstractmethod
     def export_state(self) -> Store:
-        """Hand the up-to-date nodes to the package's other modules."""
+        """Return the tree's current nodes, for the package's own use."""
 
     def to_graphviz(
         self,
@@ -339,18 +96,7 @@ class Drawable(ABC):
         -------
         graphviz.Digraph
             Building it needs no Graphviz program.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> trie = ct.CantorTrie.from_data([0.1, 0.2, 0.8], ["a", "b", "b"], bounds=(0, 1))
-        >>> graph = trie.to_graphviz(highlight=trie.minimal_open_set("a"))
-        >>> graph.graph_attr["rankdir"] = "LR"
-        >>> graph.source.count("->")
-        5
         """
-        from cantortrie._draw.dot import to_graphviz
-
         return to_graphviz(diagram(self.export_state(), highlight, root, max_depth, max_nodes))
 
     def render(
@@ -382,20 +128,9 @@ class Drawable(ABC):
         ------
         RuntimeError
             If neither Graphviz's ``dot`` program nor the ``render`` extra is installed.
-
-        Examples
-        --------
-        >>> import tempfile
-        >>> import cantortrie as ct
-        >>> trie = ct.CantorTrie.from_data([0.1, 0.2, 0.8], ["a", "b", "b"])
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     trie.render(f"{folder}/trie.svg").name
-        'trie.svg'
         """
-        from cantortrie._draw.render import format_of, to_image
-
         graph = self.to_graphviz(highlight, root=root, max_depth=max_depth, max_nodes=max_nodes)
-        return write_atomically(path, to_image(graph, format_of(Path(path))))
+        return write_atomically(path, render_graph(graph, format_of(Path(path))))
 
     def to_text(
         self,
@@ -434,7 +169,7 @@ class Drawable(ABC):
         """Plot the points of a tree with one or two columns, over the cells of open sets.
 
         Every highlighted cell is drawn, every split of a partition tree, and every row without a
-        gap. This needs the ``plot`` extra.
+        missing value. This needs the ``plot`` extra.
 
         Parameters
         ----------
@@ -446,27 +181,305 @@ class Drawable(ABC):
         Returns
         -------
         matplotlib.axes.Axes
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> from matplotlib.figure import Figure
-        >>> trie = ct.CantorTrie.from_data([[1, 2], [2, 5], [4, 3]], ["a", "b", "b"])
-        >>> ax = trie.plot(highlight=trie.minimal_open_set("a"), ax=Figure().subplots())
-        >>> [text.get_text() for text in ax.get_legend().get_texts()]
-        ['a', 'b', 'open set (1 cell, code length 2)']
         """
-        from cantortrie._draw.plot import plot
-
-        return plot(scatter(self.export_state(), highlight), ax)
+        return _plot_tree(self.export_state(), highlight, ax)
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
         """Show the top of the tree in a notebook: as an image if Graphviz is there, and as text."""
-        from cantortrie._draw.render import NoRendererError, to_image
-
-        bundle = {"text/plain": f"{self!r}\n{self.to_text(max_nodes=_NOTEBOOK_NODES)}"}
+        formats = {"text/plain": f"{self!r}\n{self.to_text(max_nodes=_NOTEBOOK_NODES)}"}
         try:
-            image = to_image(self.to_graphviz(max_nodes=_NOTEBOOK_NODES), "svg")
+            image = render_graph(self.to_graphviz(max_nodes=_NOTEBOOK_NODES), "svg")
         except NoRendererError:
-            return bundle
-        return {**bundle, "image/svg+xml": image.decode()}
+            return formats
+        return {**formats, "image/svg+xml": image.decode()}
+
+
+# Choosing the nodes.
+
+
+def diagram(
+    store: Store, highlight: Highlights, root: str, max_depth: int | None, max_nodes: int
+) -> Diagram:
+    """Choose at most ``max_nodes`` nodes from ``root`` down, and describe them."""
+    if not isinstance(root, str):
+        raise TypeError(f"root must be a word, such as '01', got {type(root).__name__}")
+    check_integer(max_nodes, "max_nodes", 1)
+    if max_depth is not None:
+        check_integer(max_depth, "max_depth", 0)
+    sets = _named_sets(store, highlight)
+    marked = [open_set.words for _, open_set in sets]
+    deepest = None if max_depth is None else len(root) + int(max_depth)
+    store.check_cell(root, KeyError)
+    heaviest = [node.word for _, each in sets for node in each.heaviest(1)]
+    nodes = _NodeCache(store)
+    children, is_whole = _choose_nodes(nodes, root, marked, heaviest, deepest, int(max_nodes))
+    n_symbols = sum(len(child) - len(word) for word in children for child in children[word])
+    # If there is room, chains are drawn symbol by symbol.
+    if is_whole and n_symbols < max_nodes:
+        children = _expand_chains(children)
+    return Diagram(_describe(nodes, children, marked), *_legend(store, sets))
+
+
+class _NodeCache(dict[str, Node]):
+    """The nodes met so far, by word. Only the others need a search from the tree's root."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def __missing__(self, word: str) -> Node:
+        return self.setdefault(word, Node(self._store, word))
+
+
+def _choose_nodes(
+    nodes: _NodeCache,
+    root: str,
+    marked: list[tuple[str, ...]],
+    heaviest: list[str],
+    deepest: int | None,
+    max_nodes: int,
+) -> tuple[dict[str, list[str]], bool]:
+    """Map each drawn word to its drawn children, and tell whether all of them found room.
+
+    ``marked`` has the sorted words of each highlighted set, and ``heaviest`` each set's cell with
+    the most rows. Nodes are opened one at a time, in the order of ``priority``.
+    """
+
+    def priority(word: str) -> tuple[bool, bool, int, int, str]:
+        """Open the paths to heaviest cells, then to other marked words, then the most rows."""
+        leads_to_mark = any(_below(words, word) for words in marked)
+        leads_to_heaviest = any(each.startswith(word) and each != word for each in heaviest)
+        return not leads_to_heaviest, not leads_to_mark, -nodes[word].mass, len(word), word
+
+    children: dict[str, list[str]] = {root: []}
+    closed = [priority(root)]  # A heap of the drawn nodes that have not been opened.
+    while closed:
+        word = heapq.heappop(closed)[-1]
+        if len(word) == deepest:
+            continue
+        stored = {branch.word: branch for branch in branches(nodes[word])}
+        nodes.update(stored)
+        ranked = sorted(priority(each[:deepest]) for each in _next_words(word, stored, marked))
+        room = max_nodes - len(children)
+        if room == 1 < len(ranked):  # One child of a fork would look like a chain.
+            return children, False
+        for entry in ranked[:room]:
+            children[word].append(entry[-1])
+            children[entry[-1]] = []
+            heapq.heappush(closed, entry)
+        if len(ranked) > room:
+            return children, False
+    return children, True
+
+
+def _below(words: Sequence[str], word: str) -> range:
+    """Find the positions of the sorted words that are longer than ``word`` and start with it."""
+    return range(bisect_right(words, word), bisect_left(words, word + _AFTER_EVERY_SYMBOL))
+
+
+def _next_words(word: str, stored: Iterable[str], marked: list[tuple[str, ...]]) -> list[str]:
+    """Follow each symbol below ``word`` as far as the next fork, leaf or highlighted word."""
+    ahead = {branch[len(word)]: [branch] for branch in stored}
+    for words in marked:
+        span = _below(words, word)
+        first = span.start
+        while first < span.stop:
+            step = words[first][: len(word) + 1]
+            stop = _below(words, step).stop
+            # What sorted words have in common, the first and the last have.
+            ahead.setdefault(step[-1], []).extend((words[first], words[stop - 1]))
+            first = stop
+    return [common_prefix(min(words), max(words)) for words in ahead.values()]
+
+
+def _expand_chains(children: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Put a node after every symbol of every edge."""
+    expanded: dict[str, list[str]] = {word: [] for word in children}
+    for word, below in children.items():
+        for child in below:
+            for depth in range(len(word), len(child)):
+                expanded.setdefault(child[:depth], []).append(child[: depth + 1])
+    return expanded
+
+
+# Describing the nodes, the classes and the open sets.
+
+
+def _describe(
+    known: _NodeCache, children: dict[str, list[str]], marked: list[tuple[str, ...]]
+) -> tuple[DrawnNode, ...]:
+    nodes = {word: known[word] for word in sorted(children)}  # Word order is preorder.
+    cells = {word: node.cell for word, node in nodes.items()}
+    positions = {word: position for position, word in enumerate(nodes)}
+    parents = {child: word for word, below in children.items() for child in below}
+    drawn = []
+    for word, node in nodes.items():
+        parent, cell = parents.get(word), cells[word]
+        conditions = cell.conditions if parent is None else cell.narrowed_from(cells[parent])
+        drawn.append(
+            DrawnNode(
+                word=word,
+                parent=None if parent is None else positions[parent],
+                symbols="" if parent is None else word[len(parent) :],
+                conditions=tuple(map(str, conditions)),
+                mass=node.mass,
+                counts=_counts_by_position(node),
+                highlights=tuple(
+                    position
+                    for position, words in enumerate(marked)
+                    if _is_marked(words, word, is_top=parent is None)
+                ),
+                hidden_nodes=_hidden_nodes(node, [nodes[child] for child in children[word]]),
+                hidden_cells=sum(_hidden_cells(words, word, children[word]) for words in marked),
+            )
+        )
+    return tuple(drawn)
+
+
+def _is_marked(words: Sequence[str], word: str, *, is_top: bool = False) -> bool:
+    """Tell whether ``word`` is one of ``words``. The top also stands for the nodes above it."""
+    at = bisect_right(words, word) - 1
+    return at >= 0 and (word.startswith(words[at]) if is_top else word == words[at])
+
+
+def _hidden_nodes(node: Node, drawn_children: list[Node]) -> int:
+    """Count the stored nodes below a node, without its drawn children and those below them."""
+    stored = {branch.word for branch in branches(node)}
+    accounted_for = sum(_n_below(child) + (child.word in stored) for child in drawn_children)
+    return _n_below(node) - accounted_for
+
+
+def _n_below(node: Node) -> int:
+    """Count the stored nodes strictly below a node."""
+    store, index = node.export_state()
+    if index == EMPTY:
+        return 0
+    # A node inside a chain lies above the chain's stored node, which then counts too.
+    return int(store.end[index]) - index - int(node.depth >= store.depth[index])
+
+
+def _hidden_cells(words: Sequence[str], word: str, drawn_children: list[str]) -> int:
+    """Like `_hidden_nodes`, for the words of a highlighted set."""
+    accounted_for = sum(
+        len(_below(words, each)) + _is_marked(words, each) for each in drawn_children
+    )
+    return len(_below(words, word)) - accounted_for
+
+
+def _named_sets(store: Store, highlight: object) -> list[tuple[str, OpenSet]]:
+    """Check the argument ``highlight``, and give each of its sets a name."""
+    if highlight is None:
+        return []
+    if isinstance(highlight, Mapping):
+        sets = [(str(name), each) for name, each in highlight.items()]
+    elif isinstance(highlight, Iterable) and not isinstance(highlight, OpenSet | str):
+        sets = [(f"open set {number}", each) for number, each in enumerate(highlight, 1)]
+    else:
+        sets = [("open set", highlight)]
+    for name, each in sets:
+        if not isinstance(each, OpenSet):
+            raise TypeError(
+                "highlight must be an OpenSet, or a sequence or mapping of them, but holds "
+                f"{type(each).__name__}. tree.open_set(words) makes one from words."
+            )
+        if each.export_state().partition != store.partition:
+            raise ValueError(
+                f"highlight {name!r} belongs to another embedding or partition than this tree"
+            )
+    return sets
+
+
+def _legend(
+    store: Store, sets: list[tuple[str, OpenSet]]
+) -> tuple[list[str], list[Swatch], list[Highlight]]:
+    """Name and colour the classes and the open sets."""
+    classes = () if store.labels.classes == UNLABELLED else store.labels.classes
+    names = list(map(str, classes))
+    if len(set(names)) < len(names):  # Such as 1 and "1".
+        names = list(map(repr, classes))
+    swatches, highlights = class_swatches(names, store.counts[0].tolist()), []
+    # A set takes the colour of its main class, unless an earlier set has done so.
+    free, spare = own_colours(swatches), cycle(SPARE_COLOURS)
+    for name, each in sets:
+        caption = f"{name} ({counted(len(each), 'cell')}, code length {each.code_length:,})"
+        colour = free.pop(_main_class(store, each.words), "") or next(spare)
+        highlights.append(Highlight(name, caption, colour))
+    return names, swatches, highlights
+
+
+def _main_class(store: Store, words: Sequence[str]) -> int:
+    """Return the position of the class that dominates some cells, or -1 if none does."""
+    rows: Counter[int] = Counter()
+    for word in words[:: len(words) // _SAMPLED_CELLS + 1]:
+        rows.update(_counts_by_position(Node(store, word)))
+    return next((code for code in rows if rows[code] >= _MAIN_CLASS_SHARE * rows.total()), -1)
+
+
+def _counts_by_position(node: Node) -> dict[int, int]:
+    counts = enumerate(node.counts.items())
+    return {code: rows for code, (label, rows) in counts if rows and label is not None}
+
+
+# The plot of points and cells.
+
+
+def _plot_tree(store: Store, highlight: Highlights, ax: Axes | None) -> Axes:
+    """Draw the cells under the points. With one column, each class has a line of its own."""
+    from cantortrie._draw import plot
+
+    if (n_columns := len(store.cell("").conditions)) > 2:
+        raise ValueError(
+            f"plot() shows one or two columns, but this tree has {n_columns}. "
+            "Build a tree on fewer columns, or draw this one with render() or to_text()."
+        )
+    sets = _named_sets(store, highlight)
+    bounds = [_interval_ends([part])[0] for part in intervals(store.cell(""), "plot()")]
+    store.check_has_rows()
+    columns, complete = store.table.columns, store.table.complete_rows()
+    scales = [plot.scale_for(b, c.field.time_zone) for b, c in zip(bounds, columns, strict=True)]
+    _, swatches, highlights = _legend(store, sets)
+    n_lines = max(len(swatches), 1)
+    ax = plot.get_axes(ax, (6.4, 1.3 + 0.4 * n_lines if n_columns == 1 else 5.0))
+
+    def sides(words: Sequence[str]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return the two ends of each word's cell, on the x axis and on the y axis."""
+        cells = (intervals(store.partition.cell(word), "plot()") for word in words)
+        # A cell of missing values has no place on an axis.
+        boxes = [box for box in cells if not any(part.only_missing for part in box)]
+        x, *rest = (
+            scale.place(_interval_ends([box[at] for box in boxes])) if boxes else np.empty((0, 2))
+            for at, scale in enumerate(scales)
+        )
+        return x, rest[0] if rest else np.broadcast_to([-0.5, n_lines - 0.5], x.shape)
+
+    if (
+        not store.partition.bottomless
+    ):  # The grid has no last cells, and the same cuts for any data.
+        leaves = store.words(np.flatnonzero(store.is_leaf), store.depth[store.is_leaf])
+        plot.draw_boxes(ax, *sides(leaves), GREY, 0, linewidth=0.6)
+    is_crowded = sum(len(each) for _, each in sets) > plot.MAX_VECTOR_MARKS
+    style: dict[str, Any] = {"linewidth": 0.2 if is_crowded else 0.7, "rasterized": is_crowded}
+    set_entries = [
+        (plot.draw_boxes(ax, *sides(each.words), drawn.colour, 0.2, **style), drawn.caption)
+        for (_, each), drawn in zip(sets, highlights, strict=True)
+    ]
+    points, limits = [], np.zeros((2, 2))
+    for at, (column, scale) in enumerate(zip(columns, scales, strict=True)):
+        points.append(scale.place(column.values[complete]))
+        limits[:, at] = scale.place(bounds[at])
+        plot.label_axis((ax.xaxis, ax.yaxis)[at], str(column.name), scale)
+    class_entries = plot.draw_points(ax, points, store.labels.codes[complete], swatches)
+    ax.update_datalim(limits)  # The whole bounding box is in view, however few points it holds.
+    ax.margins(float(plot.MARGIN))
+    ax.autoscale_view()
+    if n_columns == 1:
+        plot.name_ticks(ax.yaxis, dict(enumerate(swatch.name for swatch in swatches)))
+        ax.set_ylim(n_lines - 0.5, -0.5)
+    plot.add_legend_above(ax, set_entries if n_columns == 1 else class_entries + set_entries)
+    return ax
+
+
+def _interval_ends(parts: list[Interval]) -> NDArray[Any]:
+    """Return the two ends of each interval. Numbers stay exact, since floats could merge them."""
+    if all(part.field.kind == "number" for part in parts):
+        return np.array([(part.low, part.high) for part in parts], dtype=object)
+    return np.array([(to_value(p.low, p.field), to_value(p.high, p.field)) for p in parts])

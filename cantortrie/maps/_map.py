@@ -1,4 +1,4 @@
-"""The estimator that draws neighbour maps."""
+"""The estimator that lays rows out as a neighbour map, and the plot of a map."""
 
 from typing import TYPE_CHECKING, Any, Self
 
@@ -6,57 +6,27 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted
 
 from cantortrie._core.checks import check_choice, check_integer, check_number, generator
 from cantortrie._core.jobs import Workers
 from cantortrie._data.estimator import TableEstimator, read_for_fit
 from cantortrie._data.labels import check_same_order, is_one_label
 from cantortrie._data.read import read_mixed
-from cantortrie._draw.records import Legend, MapPicture
+from cantortrie._draw.style import MAP_COLOURS, Swatch, class_swatches
 from cantortrie._measures.dissimilarities import Floats
 from cantortrie._measures.resolve import tagged_for
-from cantortrie.maps._engine import FittedMap, Settings, check_size, fit_map
-from cantortrie.maps._inputs import Source, is_named
+from cantortrie.maps._engine import FittedMap, MapSettings, check_size, fit_map
+from cantortrie.maps._inputs import MapInput, is_named
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_NUMBERED_CLASSES = 20
+# A few whole numbers are more likely classes than measurements. This many get a colour each.
+_MAX_NUMBERED_CLASSES = len(MAP_COLOURS)
+_MISSING = Swatch("missing", "#CCCCCC", (-1,))
 
 
-def map_picture(places: Floats, labels: Any) -> MapPicture:
-    """Describe a map in the colours of one column, of any kind."""
-    if labels is None:
-        return MapPicture(places, "", Legend((), (), ()), np.zeros(len(places), dtype=np.intp))
-    if is_one_label(labels):
-        raise TypeError(f"labels must hold one value for each row, not just {labels!r}")
-    table = read_mixed(labels, "labels")
-    if len(table) != len(places) or len(table.columns) > 1:
-        raise ValueError(
-            f"labels must be one column of {len(places):,} values, one for each fitted row, "
-            f"and not {len(table.columns):,} of {len(table):,}"
-        )
-    column, name = table.columns[0], getattr(labels, "name", None)
-    title = "" if name is None else str(name)
-    is_known = table.complete_rows()
-    codes = np.full(len(places), -1)
-    distinct, codes[is_known] = np.unique(column.present, return_inverse=True)
-    if column.field.kind == "category":
-        names = [str(column.categories[code]) for code in distinct]
-    elif column.field.kind == "number" and _are_codes(distinct):
-        names = [str(value).removesuffix(".0") for value in distinct]
-    else:
-        return MapPicture(places, title, Legend((), (), ()), codes, column.values)
-    sizes = np.bincount(codes[is_known], minlength=len(names))
-    return MapPicture(places, title, Legend(tuple(names), tuple(sizes.tolist()), ()), codes)
-
-
-def _are_codes(numbers: Any) -> bool:
-    return len(numbers) <= _MOST_NUMBERED_CLASSES and all(each == int(each) for each in numbers)
-
-
-class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
+class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator[FittedMap]):
     """Give each row a place in the plane, so that rows that are alike lie together.
 
     The default is multi-scale SNE (Lee, Peluffo-Ordóñez and Verleysen, 2015), which keeps
@@ -83,7 +53,8 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
     hub_weight : float
         Each row weighs (1 + N) to this power, where N rows have it among their 10 nearest.
     n_imputations : int
-        If not 0, average the affinities of this many tables whose gaps are drawn at random.
+        If not 0, average the affinities of this many tables whose missing values are drawn at
+        random.
     init : array of shape (n_rows, n_components), optional
         Where to start, such as an earlier ``embedding_``. By default, classical scaling.
     n_jobs, random_state, verbose
@@ -140,13 +111,6 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
         X : array, sparse matrix, list of rows or data frame
         y : sequence, optional
             Ignored, unless the metric needs classes.
-
-        Examples
-        --------
-        >>> from cantortrie.maps import NeighborMap
-        >>> line = NeighborMap(1).fit([[0], [1], [2], [10], [11]]).embedding_
-        >>> line.ravel().argsort().tolist()
-        [0, 1, 2, 3, 4]
         """
         settings, workers = self._settings(), Workers(self.n_jobs, self.verbose)
         random, tags = generator(self.random_state), get_tags(self)
@@ -158,10 +122,14 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
         else:
             rows = read_for_fit(X)
             check_size(len(rows), settings)
-        source = Source.of(
-            rows, self.metric, y=y if tags.target_tags.required else None,
-            n_jobs=self.n_jobs, random_state=self.random_state, verbose=self.verbose or None,
-        )  # fmt: skip
+        source = MapInput.fit(
+            rows,
+            self.metric,
+            y=y if tags.target_tags.required else None,
+            n_jobs=self.n_jobs,
+            random_state=self.random_state,
+            verbose=self.verbose or None,
+        )
         return self.import_state(fit_map(source, rows, settings, random, workers))
 
     def fit_transform(self, X: Any, y: Any = None) -> NDArray[np.float64]:
@@ -172,12 +140,6 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
         X : array, sparse matrix, list of rows or data frame
         y : sequence, optional
             Ignored, unless the metric needs classes.
-
-        Examples
-        --------
-        >>> from cantortrie.maps import NeighborMap
-        >>> NeighborMap().fit_transform([[1, "a"], [2, "a"], [None, "b"], [9, "b"]]).shape
-        (4, 2)
         """
         return self.fit(X, y).embedding_.copy()
 
@@ -191,14 +153,6 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
         ----------
         X : array, sparse matrix, list of rows or data frame
             With "precomputed", the dissimilarities of the new rows to all the fitted rows.
-
-        Examples
-        --------
-        >>> from cantortrie.maps import NeighborMap
-        >>> line = NeighborMap(1).fit([[0], [1], [2], [10], [11], [12], [13]])
-        >>> low, high = line.transform([[0.5], [11.5]]).ravel()
-        >>> bool(abs(low - line.embedding_[0, 0]) < abs(high - line.embedding_[0, 0]))
-        True
         """
         state = self.export_state()
         placed = state.source.place(X, type(self).__name__)
@@ -217,40 +171,24 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
         Returns
         -------
         matplotlib.axes.Axes
-
-        Examples
-        --------
-        >>> from cantortrie.maps import NeighborMap
-        >>> ax = NeighborMap().fit([[0], [1], [8], [9]]).plot(["low", "low", "high", "high"])
-        >>> [text.get_text() for text in ax.get_legend().get_texts()]
-        ['high', 'low']
         """
-        from cantortrie._draw.maps import plot_map
+        return plot_map(self.export_state().layout.places, labels, ax)
 
-        return plot_map(map_picture(self.export_state().layout.places, labels), ax)
-
-    def export_state(self) -> FittedMap:
-        """Hand out the fitted state."""
-        check_is_fitted(self)
-        return self._state
-
-    def import_state(self, state: FittedMap) -> Self:
-        """Take in a fitted state."""
-        self._state, source = state, state.source
-        self.metric_ = "auto" if source.scaling else source.dissimilarities.metric
+    def _set_attributes(self, state: FittedMap) -> None:
+        self.metric_ = "auto" if state.source.scaling else state.source.dissimilarities.metric
         self.embedding_, self.cost_ = state.layout.places, state.layout.cost
         self._n_features_out = self.embedding_.shape[1]
-        self._remember(state.source.schema)
-        return self
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> MapSettings:
         check_choice(self.cost, "cost", ("student", "nerv"))
         perplexity, recall = None, check_number(self.recall, "recall", 0, 1)
         if isinstance(self.perplexity, str):
             check_choice(self.perplexity, "perplexity, if it is not a number,", ("multiscale",))
         else:
             perplexity = check_number(self.perplexity, "perplexity", 1)
-        return Settings(
+        # A larger power of hubness would put nearly all the weight on a few rows, and each
+        # imputation costs a whole matrix of affinities.
+        return MapSettings(
             check_integer(self.n_components, "n_components", 1, 3),
             perplexity,
             recall if self.cost == "nerv" else None,
@@ -263,3 +201,54 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
         tags = tagged_for(super().__sklearn_tags__(), self.metric)
         tags.input_tags.allow_nan = not is_named(self.metric, "precomputed")
         return tags
+
+
+def plot_map(places: Floats, labels: Any = None, ax: "Axes | None" = None) -> "Axes":
+    """Draw the first two axes of a map at one scale, coloured by a column of any kind."""
+    from cantortrie._draw import plot
+
+    codes, swatches, shades = _read_colours(labels, len(places))
+    name = getattr(labels, "name", None)
+    title = "" if name is None else str(name)
+    ax = plot.get_axes(ax, (6.4, 5.0))
+    x, *rest = places.T
+    points = [x, rest[0] if rest else np.zeros(len(x))]
+    if shades is None:
+        entries = plot.draw_points(ax, points, codes, swatches)
+        plot.add_legend(ax, entries, loc="upper left", bbox_to_anchor=(1.01, 1))
+        if title:
+            plot.set_title(ax, title, "medium")
+    else:
+        entries = plot.draw_points(ax, points, codes, swatches) if swatches else []
+        plot.draw_shaded_points(ax, points, shades, codes >= 0, title)
+        plot.add_legend(ax, entries, loc="best")
+    ax.set(xticks=[], yticks=[])  # A map has no units.
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.spines[:].set_color("#DDDDDD")
+    return ax
+
+
+def _read_colours(labels: Any, n_rows: int) -> tuple[NDArray[Any], list[Swatch], Any]:
+    """Return each row's class (-1 if missing), the classes' colours, and any values to shade by."""
+    if labels is None:
+        return np.zeros(n_rows, dtype=np.intp), [], None
+    if is_one_label(labels):
+        raise TypeError(f"labels must hold one value for each row, not just {labels!r}")
+    table = read_mixed(labels, "labels")
+    if len(table) != n_rows or len(table.columns) > 1:
+        raise ValueError(
+            f"labels must be one column of {n_rows:,} values, one for each fitted row, "
+            f"and not {len(table.columns):,} of {len(table):,}"
+        )
+    column, is_known, codes = table.columns[0], table.complete_rows(), np.full(n_rows, -1)
+    distinct, codes[is_known] = np.unique(column.present, return_inverse=True)
+    missing = [] if is_known.all() else [_MISSING]
+    is_few = column.field.kind == "number" and len(distinct) <= _MAX_NUMBERED_CLASSES
+    if column.field.kind == "category":
+        names = [str(column.categories[code]) for code in distinct]
+    elif is_few and all(each == int(each) for each in distinct):
+        names = [str(value).removesuffix(".0") for value in distinct]
+    else:
+        return codes, missing, column.values
+    sizes = np.bincount(codes[is_known]).tolist()
+    return codes, class_swatches(names, sizes, palette=MAP_COLOURS) + missing, None

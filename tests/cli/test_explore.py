@@ -103,8 +103,8 @@ def test_a_rule_that_holds_many_rows_is_not_given_as_a_reason(result, write):
 def test_a_long_file_shows_its_wild_value_and_gets_every_row_placed(
     result, save, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("cantortrie._explore._MOST_FITTED", 100)
-    monkeypatch.setattr("cantortrie._explore._MOST_DRAWN", 200)
+    monkeypatch.setattr("cantortrie._explore._MAX_FITTED", 100)
+    monkeypatch.setattr("cantortrie._explore._MAX_DRAWN", 200)
     frame = blobs(1500)
     frame["z"], frame["w"] = frame.x + frame.y, frame.x - frame.y
     frame.loc[900, "z"] = 1000  # Trees on a few hundred rows would seldom see it.
@@ -242,7 +242,7 @@ def test_a_users_text_stays_text(run, save, tmp_path):
 
 
 def test_a_page_without_matplotlib_says_why_it_has_no_map(report, save, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "cantortrie._draw.maps", None)
+    monkeypatch.setitem(sys.modules, "cantortrie._draw.plot", None)
     report(save(blobs()), "--html", "out.html")
     page = (tmp_path / "out.html").read_text("utf-8")
     assert "There is no picture" in page

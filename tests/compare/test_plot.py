@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import StepPatch
 
 import cantortrie as ct
-from cantortrie._report.findings import findings
+from cantortrie._report import wording
 from tests.compare.test_compare import mixed_frame
 
 pytestmark = pytest.mark.filterwarnings("ignore:column .* gives the groups away")
@@ -33,11 +33,7 @@ def plotted(result, columns=None):
 
 
 def shown_regions(result):
-    shown = [
-        each
-        for finding in findings(result.export_state().overall.answer.regions)
-        for each in finding.shown
-    ]
+    shown = wording.shown_regions(result.export_state().regions)
     return result.regions.iloc[[each.number - 1 for each in shown]]
 
 

@@ -7,8 +7,6 @@ from matplotlib import dates, pyplot, rc_context
 from matplotlib.collections import PathCollection, PolyCollection
 
 import cantortrie as ct
-from cantortrie._draw.plot import plot
-from cantortrie._draw.records import Legend, PlotAxis, Scatter
 
 
 @pytest.fixture(autouse=True)
@@ -117,9 +115,8 @@ def test_durations_are_counted_in_a_fitting_unit(code, unit):
 
 
 def test_dates_with_a_zone_are_shown_in_it():
-    utc = np.array(["2024-01-01T01", "2024-01-01T03"], "datetime64[s]")
-    axis = PlotAxis("t", utc, utc, (), time_zone="Asia/Tokyo")
-    ax = plot(Scatter((axis,), np.zeros(2, int), Legend((), (), ())), None)
+    utc = pd.to_datetime(["2024-01-01T01", "2024-01-01T03"], utc=True)
+    ax = ct.CantorTrie.from_data(pd.DataFrame({"t": utc.tz_convert("Asia/Tokyo")})).plot()
     assert ax.get_xlabel() == "t (Asia/Tokyo)"
     assert "11:00" in as_svg(ax)
 

@@ -1,1 +1,1 @@
-"""The summary of an exploration, and its renderings."""
+"""Forwarding imports only."""

@@ -1,0 +1,116 @@
+"""The report of an exploration: the clusters, the outliers, and then what they rest on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from cantortrie._core.checks import counted
+from cantortrie._draw.style import shortened
+from cantortrie._report.blocks import Block, Heading, Line, Note, render_html, render_text
+from cantortrie._report.wording import Origin, group_names, percent
+
+if TYPE_CHECKING:
+    from cantortrie._explore import Cluster, Exploration, Outlier
+
+_ON_RULES = (
+    "Precision is the share of a rule's rows that are in the cluster, and recall is the share of "
+    "the cluster that the rule holds."
+)
+_ON_SCORES = (
+    "Scores run from 0 to 1, and higher is odder. Every table has oddest rows, so these need not "
+    "be faults."
+)
+_MIN_RULE_FIT = 0.7  # Below this precision or recall, a cluster's rule could mislead.
+_MAX_SHARE_IN_REASON = 0.1  # A rule that holds more of the other rows does not explain an outlier.
+# These two keep a cluster's values of the `by` column on about one line.
+_MAX_VALUES = 4
+_MAX_NAME_LENGTH = 40
+
+
+def to_text(found: Exploration, origin: Origin) -> str:
+    """Write the report for a terminal."""
+    return render_text(_blocks(found, origin, ()))
+
+
+def to_page(found: Exploration, origin: Origin, maps: Iterable[Block]) -> str:
+    """Write the report as a page, given the blocks that show the map."""
+    return render_html(_blocks(found, origin, maps), is_page=True)
+
+
+def reason(found: Exploration, outlier: Outlier) -> str:
+    """Give an outlier's rule, and how few other rows it holds."""
+    n_others = len(found.labels) - 1
+    if outlier.n_others > _MAX_SHARE_IN_REASON * n_others:
+        return "No short rule sets it apart."
+    return f"{outlier.rule}: {outlier.n_others:,} of {counted(n_others, 'other row')}"
+
+
+def _blocks(found: Exploration, origin: Origin, maps: Iterable[Block]) -> Iterator[Block]:
+    n_rows, n_clusters = len(found.labels), len(found.clusters)
+    headline = f"{n_clusters:,} clusters in {counted(n_rows, 'row')}"
+    if n_clusters == 1:
+        headline = f"One cluster of {counted(n_rows, 'row')}: no separate groups were found"
+    if origin.columns_left_out:
+        headline += f" ({counted(len(origin.columns_left_out), 'column')} left out)"
+    yield Heading(headline)
+    yield from (Line("Warning", note) for note in origin.notes)
+    yield from (Heading("Map"), *maps)
+
+    yield Heading("Clusters")
+    for cluster in found.clusters:
+        yield from _cluster(found, cluster)
+    if n_clusters > 1:
+        yield Note(_ON_RULES, indented=True)
+
+    yield Heading("Oddest rows")
+    yield Line("Oddest rows", _ON_SCORES if found.outliers else "No row is odder than the others.")
+    for row in found.outliers:
+        name = f"{found.id_column} {shortened(row.name, _MAX_NAME_LENGTH)}, " if row.name else ""
+        yield Line(f"Line {origin.lines[row.position]}", reason(found, row), break_after=" and ")
+        yield Line("", f"{name}score {row.score:.2f}, cluster {row.cluster}")
+
+    yield Heading("What was explored")
+    yield Line("Sheet", origin.sheet or "")
+    yield from origin.describe_rows(n_rows, n_rows, found.n_incomplete)
+    yield from origin.describe_columns(found.table.schema.names, found.categorical_columns)
+    if found.by is not None:
+        yield Line(
+            "By", f"{found.by.name}, which had no part in the clusters, the scores or the map"
+        )
+
+
+def _cluster(found: Exploration, cluster: Cluster) -> Iterator[Line]:
+    label = f"Cluster {cluster.number}"
+    size = f"{counted(cluster.n_rows, 'row')} ({percent(cluster.n_rows / len(found.labels))})"
+    if len(found.clusters) > 1:
+        fit = f"precision {percent(cluster.precision)}, recall {percent(cluster.recall)}"
+        is_rough = min(cluster.precision, cluster.recall) < _MIN_RULE_FIT
+        yield Line(label, cluster.rule, break_after=" and ")
+        yield Line("", f"{size}; {fit}{' (a rough guide)' if is_rough else ''}")
+    elif found.by is not None:
+        yield Line(label, size)
+    if found.by is not None:
+        yield Line("", f"{found.by.name}: {_by_values(cluster)}", break_after=", ")
+
+
+def _by_values(cluster: Cluster) -> str:
+    """Say what the ``by`` column holds in a cluster."""
+    if cluster.quartiles:
+        low, median, high = map(_quantity, cluster.quartiles)
+        return f"median {median}, middle half from {low} to {high}"
+    if cluster.counts is None:
+        return "no values"
+    names = ["(missing)" if k is None else shortened(k, _MAX_NAME_LENGTH) for k in cluster.counts]
+    counts = list(cluster.counts.values())
+    if len(names) > _MAX_VALUES + 1:  # Pooling a single value would save nothing.
+        names = [*group_names(names[:_MAX_VALUES]), f"{len(names) - _MAX_VALUES:,} others"]
+        counts[_MAX_VALUES:] = [sum(counts[_MAX_VALUES:])]
+    else:
+        names = group_names(names)
+    shares = zip(names, counts, strict=True)
+    return ", ".join(f"{name} {percent(n / cluster.n_rows)} ({n:,})" for name, n in shares)
+
+
+def _quantity(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
