@@ -24,7 +24,7 @@ def worked_census():
     """The points 0, 1, 3, 7 of the classes a, a, a, b, cut at 5 and then at 0.5."""
     table = read_mixed([0, 1, 3, 7])
     splits = Splits(
-        Space.of(table),
+        Space.from_table(table),
         column=np.array([0, 0, LEAF, LEAF, LEAF], dtype=np.int32),
         cut=np.array([5, 0.5, 0, 0, 0]).view(np.int64),
         missing_right=np.zeros(5, dtype=bool),
@@ -32,7 +32,7 @@ def worked_census():
         first_listed=np.zeros(6, dtype=np.int64),
         sampled=np.array([4, 3, 1, 2, 1], dtype=np.int32),
     )
-    return ForestCounts.take(splits, table, read_labels(list("aaab"), 4))
+    return ForestCounts.from_table(splits, table, read_labels(list("aaab"), 4))
 
 
 def common_masses(tree, X, Y):

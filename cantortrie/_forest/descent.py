@@ -1,6 +1,16 @@
-"""Sending hundreds of rows down a tree at once, as sets with a bit for each row."""
+"""Two ways to find the leaf of each row in each tree. Both give the same leaves.
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+- `StepwiseTrees` follows each row from a node to its child. It suits few rows, wide tables and
+  large forests.
+- `BitsetTrees` sends `BITSET_SIZE` rows down a tree at once, as sets with one bit for each row.
+  A split then costs a few vector operations, however many rows reach it.
+
+`Splits` builds both forms, and chooses between them. The kernels take keys of shape
+(n_columns, n_rows). They cast indices to ``uint64``, because Numba tests every signed index for
+being negative. The benchmark ``mass scores`` times this module.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,66 +28,115 @@ from cantortrie._core.vectors import (
     spread,
     store,
 )
-from cantortrie._data.exact import Array
-from cantortrie._forest.keys import HIGHEST, MISSING
+from cantortrie._data.ranks import Keys
+from cantortrie._forest.keys import MISSING
 
-if TYPE_CHECKING:
-    from cantortrie._forest.splits import Splits
+# Each row of this array is one set of rows: `WIDTH` words of `_WORD_BITS` bits. Data row ``r`` is
+# bit ``r // WIDTH`` of word ``r % WIDTH``.
+Bitsets = NDArray[np.uint16]
 
-_ROWS_IN_STEP = 256
-# A link to a child holds the child's column too, which saves a load in each step.
-_COLUMN_SHIFT, _NODE_BITS = np.uint64(32), np.uint64(2**32 - 1)
+_WORD_BITS = 16  # The same words later hold leaf numbers, which are uint16.
+FULL_WORD = 2**_WORD_BITS - 1
+BITSET_SIZE = _WORD_BITS * WIDTH
+
+# A link to a child holds the child's node in its low half, and the child's column in its high
+# half. That saves one load in each step.
+COLUMN_SHIFT, _NODE_MASK = np.uint64(32), np.uint64(2**32 - 1)
+# Enough independent rows to hide the wait for each load, and few enough to stay in the cache.
+_ROWS_PER_BATCH = 256
 
 
-class Steps(NamedTuple):
-    """Nodes recast so that a step needs no branch, and a row stays in its leaf."""
+class StepwiseTrees(NamedTuple):
+    """Trees in which a row finds its next node without a branch.
 
-    links: tuple[Array, Array, Array, Array, Array]  # Roots; columns, cuts, children and leaves.
-    sides: tuple[Array, Array, Array]  # Of gaps and categories, as in `Splits`.
+    Attributes
+    ----------
+    roots : array of shape (n_trees + 1,)
+    heights : array of shape (n_trees,)
+    column : array of shape (n_nodes,)
+        The column that a node splits. It is 0 for a leaf, so that it is always a valid index.
+    children : array of shape (2 * n_nodes,)
+        The links to each node's left and right child. A leaf links to itself on both sides, so
+        further steps leave a row where it is.
+    leaf_number : array of shape (n_nodes,)
+        The number of a leaf within its tree; arbitrary for other nodes.
+    cut, missing_right, listed, first_listed : arrays
+        As in `Splits`.
+    """
+
+    roots: NDArray[np.intp]
     heights: NDArray[np.int32]
-    dtype: np.dtype[Any]
+    column: NDArray[np.uint64]
+    children: NDArray[np.uint64]
+    leaf_number: NDArray[Any]
+    cut: Keys
+    missing_right: NDArray[np.bool_]
+    listed: Keys
+    first_listed: NDArray[np.int64]
 
-    @classmethod
-    def of(cls, splits: "Splits", dtype: np.dtype[Any]) -> "Steps":
-        """Recast some trees, whose leaves' numbers fit a dtype."""
-        layout, is_leaf = splits.layout, splits.column < 0
-        nodes = np.arange(len(is_leaf))
-        children = np.stack([nodes + 1, np.roll(layout.end, -1)], axis=1)
-        children[is_leaf] = nodes[is_leaf, None]
-        column = np.maximum(splits.column, 0).astype(np.uint64)
-        children = (column[children] << _COLUMN_SHIFT | children.astype(np.uint64)).ravel()
-        number = np.cumsum(is_leaf) - 1 - np.repeat(layout.first_leaf[:-1], np.diff(layout.roots))
-        links = layout.roots, column, splits.cut, children, number.astype(np.int32)
-        sides = splits.missing_right, splits.listed, splits.first_listed
-        return cls(links, sides, splits.heights, dtype)
-
-    def leaves(self, keys: NDArray[np.int64]) -> NDArray[Any]:
-        """Return the leaves, with shape (n_trees, n_rows)."""
-        leaves = np.empty((len(self.heights), keys.shape[1]), dtype=self.dtype)
-        _, listed, _ = self.sides
-        if len(listed) or keys.min() == MISSING:
-            _walk_mixed(keys, *self.links, *self.sides, leaves)
-        else:
-            _walk_complete(keys, *self.links, self.heights, leaves)
+    def leaves(self, keys: Keys) -> NDArray[Any]:
+        """Return the leaf numbers, with shape (n_trees, n_rows)."""
+        leaves = np.empty((len(self.heights), keys.shape[1]), dtype=self.leaf_number.dtype)
+        is_mixed = len(self.listed) or keys.min() == MISSING
+        (_descend_mixed if is_mixed else _descend_ordered)(self, keys, leaves)
         return leaves
 
 
+class BitsetTrees(NamedTuple):
+    """Trees in which each split sends some ranges of keys one way, and all other keys the other.
+
+    A split on an ordered column has one range: the side of the cut to which missing values do not
+    go. A split on a nominal column has one range for each listed category.
+
+    Attributes
+    ----------
+    cuts : array of shape (n_cuts,)
+        The distinct ends of all ranges, column by column. In each column they rise, and the last
+        is the highest possible key.
+    first_cut : array of shape (n_columns + 1,)
+        Where each column's cuts start.
+    ranges : array of shape (n_ranges, 2)
+        Positions in ``cuts``. A range holds the keys above the first cut, up to the second.
+    splits : array of shape (n_splits, 5)
+        For each split, in preorder: its first leaf, its right child's first leaf, the leaf after
+        its last, the end of its ``ranges``, and `FULL_WORD` if the other keys go right, or else 0.
+    first_split : array of shape (n_trees + 1,)
+        Where each tree's splits start.
+    """
+
+    cuts: Keys
+    first_cut: NDArray[np.intp]
+    ranges: NDArray[np.uint32]
+    splits: NDArray[np.uint32]
+    first_split: NDArray[np.intp]
+
+    def leaves(self, keys: Keys) -> NDArray[np.uint16]:
+        """Return the leaf numbers, with shape (n_trees, n_rows or more)."""
+        n_splits = np.diff(self.first_split)
+        # Each tree gets an odd number of cache lines. With a power of two, all the trees would
+        # compete for the same few sets of the processor's cache.
+        n_lines = -(-keys.shape[1] // BITSET_SIZE) * _WORD_BITS + 1
+        leaves = aligned_rows(len(n_splits) * n_lines, np.uint16)
+        up_to, from_leaf = (
+            aligned_rows(n, np.uint16) for n in (len(self.cuts), n_splits.max() + 2)
+        )
+        _descend_bitsets(self, keys, up_to, from_leaf, leaves)
+        return leaves.reshape(len(n_splits), -1)
+
+
 @kernel
-def _walk_complete(
-    keys: NDArray[np.int64],
-    roots: NDArray[np.intp],
-    column: NDArray[np.uint64],
-    cut: NDArray[np.int64],
-    children: NDArray[np.uint64],
-    number: NDArray[np.int32],
-    heights: NDArray[np.int32],
-    leaves: NDArray[Any],
-) -> None:
-    """Move many rows down one level at a time, so that no step waits for the one before it."""
-    links = np.empty(_ROWS_IN_STEP, dtype=np.uint64)
-    for start in range(0, keys.shape[1], _ROWS_IN_STEP):
-        n_rows = min(_ROWS_IN_STEP, keys.shape[1] - start)
+def _descend_ordered(trees: StepwiseTrees, keys: Keys, leaves: NDArray[Any]) -> None:
+    """Write the leaves, where no value is missing and no split lists categories.
+
+    A whole batch of rows moves down one level at a time. The steps of different rows are
+    independent, so the processor overlaps their loads.
+    """
+    roots, heights, column, children, leaf_number, cut = trees[:6]
+    links = np.empty(_ROWS_PER_BATCH, dtype=np.uint64)
+    for start in range(0, keys.shape[1], _ROWS_PER_BATCH):
+        n_rows = min(_ROWS_PER_BATCH, keys.shape[1] - start)
         for tree in range(len(heights)):
+            # At the root, all rows share one column and one cut.
             root = np.uint64(roots[tree])
             first, root_cut = keys[column[root], start : start + n_rows], cut[root]
             for row in range(n_rows):
@@ -85,209 +144,119 @@ def _walk_complete(
             for _ in range(heights[tree] - 1):
                 for row in range(n_rows):
                     link = links[row]
-                    node = link & _NODE_BITS
-                    goes_right = keys[link >> _COLUMN_SHIFT, np.uint64(start + row)] > cut[node]
+                    node = link & _NODE_MASK
+                    goes_right = keys[link >> COLUMN_SHIFT, np.uint64(start + row)] > cut[node]
                     links[row] = children[node + node + np.uint64(goes_right)]
             for row in range(n_rows):
-                leaves[tree, np.uint64(start + row)] = number[links[row] & _NODE_BITS]
+                leaves[tree, np.uint64(start + row)] = leaf_number[links[row] & _NODE_MASK]
 
 
 @kernel
-def _walk_mixed(
-    keys: NDArray[np.int64],
-    roots: NDArray[np.intp],
-    column: NDArray[np.uint64],
-    cut: NDArray[np.int64],
-    children: NDArray[np.uint64],
-    number: NDArray[np.int32],
-    missing_right: NDArray[np.bool_],
-    listed: NDArray[np.int64],
-    first_listed: NDArray[np.int64],
-    leaves: NDArray[Any],
-) -> None:
+def _descend_mixed(trees: StepwiseTrees, keys: Keys, leaves: NDArray[Any]) -> None:
+    """Write the leaves one row at a time, allowing for missing values and nominal columns."""
+    roots, _, column, children, leaf_number, cut, missing_right, listed, first_listed = trees
     for tree in range(len(roots) - 1):
         for row in range(keys.shape[1]):
             node = roots[tree]
-            while (children[2 * node] & _NODE_BITS) != np.uint64(node):
+            while (children[2 * node] & _NODE_MASK) != np.uint64(node):
                 key, low, high = keys[column[node], row], first_listed[node], first_listed[node + 1]
                 if low < high:
+                    # Bisect the listed categories, which go the other way from missing values.
                     while high - low > 1:
                         middle = (low + high) // 2
                         low, high = (middle, high) if listed[middle] <= key else (low, middle)
                     goes_right = missing_right[node] != (listed[low] == key)
                 else:
                     goes_right = missing_right[node] if key == MISSING else key > cut[node]
-                node = np.intp(children[2 * node + goes_right] & _NODE_BITS)
-            leaves[tree, row] = number[node]
-
-
-# Sending hundreds of rows down a tree at once, as sets with a bit for each row.
-#
-# Each key is looked up once among all the trees' cuts in its column, which gives the set of rows up
-# to each cut. A node then costs a few vector operations, whatever its kind and its number of rows.
-
-_BITS = 16  # In a lane. A set holds row `bit * WIDTH + lane`.
-SET_SIZE = _BITS * WIDTH
-
-Sets = NDArray[np.uint16]  # Of shape (n_sets, WIDTH).
-Positions = NDArray[np.uint32]
-
-
-class Sieve(NamedTuple):
-    """Trees whose every split sends some stretches of keys one way, and all others the other.
-
-    Attributes
-    ----------
-    cuts, first_cut : arrays
-        The ends of the stretches: distinct, rising in each column, and last the highest key.
-    stretches : array of shape (n_stretches, 2)
-        Positions in ``cuts``. A stretch is above the first, and up to the second.
-    splits : array of shape (n_splits, 5)
-        In preorder: the first leaf, that of the right child, the leaf after the last, the end of
-        the split's stretches, and a lane of ones if the other keys go right.
-    first_split : array of shape (n_trees + 1,)
-    """
-
-    cuts: NDArray[np.int64]
-    first_cut: NDArray[np.intp]
-    stretches: Positions
-    splits: Positions
-    first_split: NDArray[np.intp]
-
-    @staticmethod
-    def cost(trees: "Splits") -> float:
-        """Estimate the work for each row, in steps from a node to its child."""
-        columns = trees.column[trees.column >= 0]
-        n_stretches = len(columns) + len(trees.listed)
-        if not 0 < n_stretches < 2**_BITS:  # So leaves fit in a lane, and the sets in the cache.
-            return np.inf
-        n_cuts = np.bincount(columns)
-        return float(np.log2(2 * n_cuts[n_cuts > 0] + 2).sum() / 2 + n_stretches / 64)
-
-    @classmethod
-    def of(cls, trees: "Splits") -> "Sieve":
-        """Recast some trees. A split's stretches are the keys that part from the gaps."""
-        layout, nodes = trees.layout, np.flatnonzero(trees.column >= 0)
-        n_listed = np.diff(trees.first_listed)[nodes]
-        n_stretches = np.maximum(n_listed, 1)
-        owners = np.repeat(nodes, n_stretches)
-        cut, missing_right = trees.cut[owners], trees.missing_right[owners]
-        ends = np.where(missing_right, MISSING, cut), np.where(missing_right, cut, HIGHEST)
-        is_listed = np.repeat(n_listed > 0, n_stretches)
-        ends[0][is_listed], ends[1][is_listed] = trees.listed - 1, trees.listed
-
-        keys = np.concatenate([*ends, np.full(len(owners), HIGHEST)])
-        distinct, ranks = np.unique(keys, return_inverse=True)
-        columns = np.tile(trees.column[owners], 3).astype(np.int64)
-        cuts, places = np.unique(columns * len(distinct) + ranks, return_inverse=True)
-        first_cut = cuts.searchsorted(np.arange(len(trees.space.axes) + 1) * len(distinct))
-
-        first_split = layout.first_leaf - np.arange(len(layout.first_leaf))
-        before = np.append(0, np.cumsum(trees.column < 0))
-        leaves = before[np.stack([nodes, layout.end[nodes + 1], layout.end[nodes]])]
-        leaves -= np.repeat(layout.first_leaf[:-1], np.diff(first_split))
-        splits = *leaves, np.cumsum(n_stretches), trees.missing_right[nodes] * (2**_BITS - 1)
-        return cls(
-            distinct[cuts % len(distinct)],
-            first_cut,
-            np.column_stack([*places.reshape(3, -1)[:2]]).astype(np.uint32),
-            np.column_stack(splits).astype(np.uint32),
-            first_split,
-        )
-
-    def leaves(self, keys: NDArray[np.int64]) -> NDArray[np.uint16]:
-        """Return the leaves, with shape (n_trees, n_rows or more)."""
-        sizes = np.diff(self.first_split)
-        # An odd number of cache lines a tree keeps the trees out of each other's cache sets.
-        n_lines = -(-keys.shape[1] // SET_SIZE) * _BITS + 1
-        leaves = aligned_rows(len(sizes) * n_lines, np.uint16)
-        up_to, onward = (aligned_rows(n, np.uint16) for n in (len(self.cuts), sizes.max() + 2))
-        _sift(keys, *self, up_to, onward, leaves)
-        return leaves.reshape(len(sizes), -1)
+                node = np.intp(children[2 * node + goes_right] & _NODE_MASK)
+            leaves[tree, row] = leaf_number[node]
 
 
 @kernel
-def _sift(
-    keys: NDArray[np.int64],
-    cuts: NDArray[np.int64],
-    first_cut: NDArray[np.intp],
-    stretches: Positions,
-    splits: Positions,
-    first_split: NDArray[np.intp],
-    up_to: Sets,
-    onward: Sets,
-    leaves: Sets,
+def _descend_bitsets(
+    trees: BitsetTrees, keys: Keys, up_to: Bitsets, from_leaf: Bitsets, leaves: Bitsets
 ) -> None:
-    """Find ``onward[leaf]``, the rows in that leaf or a later one, and from those each row's."""
-    n_trees, nobody = len(first_split) - 1, spread(np.uint16(0))
-    digits, places = np.empty((_BITS, WIDTH), np.uint16), np.empty(SET_SIZE, np.uint64)
-    for start in range(0, keys.shape[1], SET_SIZE):
+    """Write the leaves of `BITSET_SIZE` rows at a time, using two arrays of sets as scratch space.
+
+    ``up_to[cut]`` becomes the set of rows whose key is at most that cut, and serves all the trees.
+    ``from_leaf[leaf]`` becomes the set of rows that end in that leaf or a later one of one tree.
+    """
+    cuts, first_cut, ranges, splits, first_split = trees
+    n_trees, no_rows = len(first_split) - 1, spread(np.uint16(0))
+    digits, positions = np.empty((_WORD_BITS, WIDTH), np.uint16), np.empty(BITSET_SIZE, np.uint64)
+    for start in range(0, keys.shape[1], BITSET_SIZE):
         for column in range(len(keys)):
-            own = keys[column, start : start + SET_SIZE]
-            _sort_out(own, cuts, first_cut[column], first_cut[column + 1], places, up_to)
-        at = np.uint32(0)
+            batch = keys[column, start : start + BITSET_SIZE]
+            _write_up_to(batch, cuts, first_cut[column], first_cut[column + 1], positions, up_to)
+        at = np.uint32(0)  # The next range. They are stored in the order of their splits.
         for tree in range(n_trees):
             n_leaves = first_split[tree + 1] - first_split[tree] + 1
-            store(onward, 0, spread(np.uint16(2**_BITS - 1)))
-            store(onward, n_leaves, nobody)
+            store(from_leaf, 0, spread(np.uint16(FULL_WORD)))
+            store(from_leaf, n_leaves, no_rows)
             for split in range(np.uint64(first_split[tree]), np.uint64(first_split[tree + 1])):
+                # Find the rows that this split would send right. Start from the side of the other
+                # keys, and flip the rows in each range.
                 right = spread(np.uint16(splits[split, 4]))
                 while True:
-                    low, high = load(up_to, stretches[at, 0]), load(up_to, stretches[at, 1])
+                    low, high = load(up_to, ranges[at, 0]), load(up_to, ranges[at, 1])
                     right = bit_xor(right, bit_xor(low, high))
                     at = np.uint32(at + 1)
                     if at == splits[split, 3]:
                         break
-                right = bit_and(right, load(onward, splits[split, 0]))
-                store(onward, splits[split, 1], bit_or(right, load(onward, splits[split, 2])))
-            _number(
-                onward, n_leaves, digits, leaves, len(leaves) // n_trees * tree + start // WIDTH
-            )
+                # In preorder, the sets at both ends of this subtree are already known. A row ends
+                # in the right child or later if it gets this far and goes right, or ends beyond.
+                right = bit_and(right, load(from_leaf, splits[split, 0]))
+                store(from_leaf, splits[split, 1], bit_or(right, load(from_leaf, splits[split, 2])))
+            first_line = len(leaves) // n_trees * tree + start // WIDTH
+            _write_leaf_numbers(from_leaf, n_leaves, digits, leaves, first_line)
 
 
 @kernel
-def _sort_out(
-    keys: NDArray[np.int64],
-    cuts: NDArray[np.int64],
-    first: int,
-    end: int,
-    places: NDArray[np.uint64],
-    up_to: Sets,
+def _write_up_to(
+    keys: Keys, cuts: Keys, first: int, end: int, positions: NDArray[np.uint64], up_to: Bitsets
 ) -> None:
-    """Write the set of rows up to each of a column's cuts."""
+    """Write, for each of one column's ``cuts[first:end]``, the set of rows up to that cut."""
     if first == end:
         return
+    # Find each row's first cut that is not below its key. All rows bisect together and without
+    # branches, so that the processor overlaps their loads.
     for row in range(len(keys)):
-        places[row] = first
+        positions[row] = first
     size = end - first
-    while size > 1:  # All rows bisect in step, so that none waits for a load.
+    while size > 1:
         half = np.uint64(size // 2)
         middles = cuts[size // 2 - 1 :]
         for row in range(len(keys)):
-            places[row] += half * np.uint64(middles[places[row]] < keys[row])
+            positions[row] += half * np.uint64(middles[positions[row]] < keys[row])
         size -= size // 2
+    # Put each row into the set of that cut alone, and then take running unions of the sets.
     rows = spread(np.uint16(0))
     for cut in range(first, end):
         store(up_to, cut, rows)
     for row in range(np.uint64(len(keys))):
-        up_to[places[row], row % np.uint64(WIDTH)] |= np.uint16(1 << row // np.uint64(WIDTH))
+        up_to[positions[row], row % np.uint64(WIDTH)] |= np.uint16(1 << row // np.uint64(WIDTH))
     for cut in range(first, end):
         rows = bit_or(rows, load(up_to, cut))
         store(up_to, cut, rows)
 
 
 @kernel
-def _number(onward: Sets, n_leaves: int, digits: Sets, leaves: Sets, first_line: int) -> None:
-    """Write each row's leaf, whose digit of 2**n is the parity of the multiples of 2**n reached."""
+def _write_leaf_numbers(
+    from_leaf: Bitsets, n_leaves: int, digits: Bitsets, leaves: Bitsets, first_line: int
+) -> None:
+    """Turn the sets of one tree into each row's leaf number, in ``leaves[first_line:]``."""
+    # Binary digit d of a number is the parity of the multiples of 2**d that the number reaches.
+    # So the rows with that digit set are the exclusive or of the sets at those multiples.
     n_digits, one = 0, spread(np.uint16(1))
     while 1 << n_digits < n_leaves:
         digit, leaf = spread(np.uint16(0)), 1 << n_digits
         while leaf < n_leaves:
-            digit = bit_xor(digit, load(onward, leaf))
+            digit = bit_xor(digit, load(from_leaf, leaf))
             leaf += 1 << n_digits
         store(digits, n_digits, digit)
         n_digits += 1
-    for bit in range(_BITS):
+    # Assemble the numbers from their digits, for the `WIDTH` rows that share each bit position.
+    for bit in range(_WORD_BITS):
         number = spread(np.uint16(0))
         for place in range(n_digits - 1, -1, -1):
             digit = bit_and(shift_right(load(digits, place), spread(np.uint16(bit))), one)

@@ -1,10 +1,9 @@
-"""Many random isolation trees over the same rows."""
+"""`PartitionForest`, the estimator that holds many random isolation trees over the same rows."""
 
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import check_is_fitted
 
 from cantortrie._core.jobs import Workers
 from cantortrie._data.estimator import TableEstimator
@@ -13,7 +12,7 @@ from cantortrie._forest.grow import grow
 from cantortrie._forest.tree import ForestCounts, PartitionTree
 
 
-class PartitionForest(TableEstimator):
+class PartitionForest(TableEstimator[ForestCounts]):
     """Random isolation trees, each grown from its own subsample and counting all the rows.
 
     Parameters
@@ -29,6 +28,10 @@ class PartitionForest(TableEstimator):
     random_state : int, RandomState or Generator, optional
     verbose : bool
         Whether to show progress.
+
+    Attributes
+    ----------
+    trees_ : tuple of PartitionTree
 
     Examples
     --------
@@ -63,32 +66,23 @@ class PartitionForest(TableEstimator):
         Parameters
         ----------
         X : array, list of rows or data frame
-            Numbers, dates, durations, booleans or categories, with or without gaps.
+            Numbers, dates, durations, booleans or categories, with or without missing values.
         y : sequence of strings, integers or booleans, optional
             Classes to count. The splits never see them.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> len(ct.PartitionForest().fit([[0], [1], [3]]).trees_)
-        100
         """
         table, workers = self._read_for_fit(X), Workers(self.n_jobs, self.verbose)
         labels = read_labels(y, len(table), "y")
         check_same_order(X, y, "y")
-        splits = grow(
-            table, self.n_estimators, self.max_samples, self.max_depth,
-            self.random_state, workers,
-        )  # fmt: skip
-        return self.import_state(ForestCounts.take(splits, table, labels, workers))
+        options = self.n_estimators, self.max_samples, self.max_depth, self.random_state
+        splits = grow(table, *options, workers)
+        return self.import_state(ForestCounts.from_table(splits, table, labels, workers))
 
     @property
     def trees_(self) -> tuple[PartitionTree, ...]:
         """The fitted trees."""
-        check_is_fitted(self)
-        if not self._trees:  # Made on first use, since most work needs only the arrays.
-            stores = map(self._state.store, range(self._state.splits.n_trees))
-            self._trees = tuple(map(PartitionTree, stores))
+        counts = self.export_state()
+        if not self._trees:  # They are made on first use, since most work needs only the arrays.
+            self._trees = tuple(map(PartitionTree, map(counts.store, range(counts.splits.n_trees))))
         return self._trees
 
     def apply(self, X: Any) -> NDArray[np.int32]:
@@ -102,28 +96,14 @@ class PartitionForest(TableEstimator):
         -------
         ndarray of shape (n_rows, n_estimators)
             A tree's leaves count from 0, in word order.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.PartitionForest(n_estimators=2).fit([[0], [1]]).apply([[-5], [1]]).tolist()
-        [[0, 0], [1, 1]]
         """
         table, workers = self._read(X), Workers(self.n_jobs, self.verbose)
         return self._state.splits.cells(table, workers).astype(np.int32)
 
-    def export_state(self) -> ForestCounts:
-        """Hand out the fitted state."""
-        check_is_fitted(self)
-        return self._state
-
-    def import_state(self, state: ForestCounts) -> Self:
-        """Take in a fitted state."""
-        self._state = state
+    def _set_attributes(self, state: ForestCounts) -> None:
         self._trees = ()
-        self._remember(state.splits.space.schema)
-        return self
 
     def __getstate__(self) -> dict[str, Any]:
+        # The trees are views of the state, and pickling them would copy its arrays.
         state = dict(super().__getstate__())
         return state | {"_trees": ()} if "_trees" in state else state

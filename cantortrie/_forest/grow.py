@@ -1,8 +1,12 @@
-"""Growing isolation trees (Liu, Ting and Zhou, ICDM 2008) from subsamples."""
+"""Growing isolation trees (Liu, Ting and Zhou, ICDM 2008) from subsamples.
+
+The subsamples and one seed for each tree are drawn first. A tree depends on those alone, so neither
+threads nor the partitions of a Dask collection can change it.
+"""
 
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,34 +15,48 @@ from cantortrie._core.checks import check_integer, generator
 from cantortrie._core.compiled import kernel
 from cantortrie._core.jobs import ALONE, Workers, spans
 from cantortrie._core.limits import MAX_CELLS, MAX_PARTITIONS, check_memory
+from cantortrie._data.ranks import Keys
 from cantortrie._data.table import Table
 from cantortrie._forest.keys import HIGHEST, MISSING, Space
 from cantortrie._forest.splits import LEAF, Splits
 
-_AUTO_SAMPLE = 256
-_ROWS_AT_ONCE = 2**17
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+Rows = NDArray[np.int64]  # Positions of rows.
+
+_AUTO_SAMPLE_SIZE = 256  # The usual default of Isolation Forest, as in scikit-learn.
+_SAMPLED_ROWS_PER_JOB = 2**17  # 512 default trees. Shorter jobs answer Ctrl-C sooner.
+_SPLITMIX_STEP = np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's increment: 2**64 / the golden ratio.
+# The fields of the record that `_grow_trees` writes for each node.
+_COLUMN, _CUT, _MISSING_RIGHT, _N_LISTED, _N_SAMPLED = range(5)
+
+
+class RowSource(Protocol):
+    """Rows that can be sampled: a `Table`, or the partitions of a Dask collection."""
+
+    def __len__(self) -> int: ...
+
+    def take(self, rows: Rows, /) -> Table:
+        """Return the rows at some rising positions."""
 
 
 @dataclass(frozen=True, eq=False)
 class Subsamples:
-    """All that is random in a model, drawn before any thread starts or any value is read.
+    """A model's subsamples and seeds, drawn before any thread starts or any value is read.
 
     Attributes
     ----------
     rows : int64 array
-        The rows that are in any subsample, rising.
+        The rows that are in any subsample, in rising order.
     samples : int64 array of shape (n_partitions, sample_size)
         Positions in ``rows``.
     seeds : uint64 array of shape (n_partitions,)
     """
 
-    rows: NDArray[np.int64]
-    samples: NDArray[np.int64]
+    rows: Rows
+    samples: Rows
     seeds: NDArray[np.uint64]
 
     @classmethod
-    def of(cls, n_rows: int, n_partitions: Any, size: int, random_state: Any) -> "Subsamples":
+    def draw(cls, n_rows: int, n_partitions: Any, size: int, random_state: Any) -> "Subsamples":
         """Draw subsamples without replacement."""
         count = check_integer(n_partitions, "n_estimators", 1, MAX_PARTITIONS)
         if count * size > MAX_CELLS:
@@ -54,8 +72,61 @@ class Subsamples:
         rows, samples = np.unique(drawn, return_inverse=True)
         return cls(rows, samples.reshape(drawn.shape), seeds)
 
+    of = draw  # FORWARD
 
-def sample_size(max_samples: Any, n_rows: int, auto: int = _AUTO_SAMPLE) -> int:
+
+def grow(
+    rows: RowSource,
+    n_trees: Any,
+    max_samples: Any,
+    max_depth: Any,
+    random_state: Any,
+    workers: Workers = ALONE,
+    space: Space | None = None,
+) -> Splits:
+    """Check a forest's options, and grow it. ``space`` is needed unless the rows are a `Table`."""
+    size = sample_size(max_samples, len(rows))
+    limit = depth_limit(max_depth, size)
+    subsamples = Subsamples.draw(len(rows), n_trees, size, random_state)
+    space = space or Space.from_table(cast(Table, rows))
+    return grow_drawn(space, rows.take(subsamples.rows), subsamples, limit, workers)
+
+
+def grow_drawn(
+    space: Space, sampled: Table, subsamples: Subsamples, limit: int, workers: Workers
+) -> Splits:
+    """Grow a tree from each subsample, to a depth ``limit``.
+
+    ``sampled`` holds the rows ``subsamples.rows``.
+    """
+    n_trees, size = subsamples.samples.shape
+    check_memory(8 * len(sampled) * len(space.axes), "the subsamples", "Lower max_samples")
+    keys = space.keys(sampled)
+    # A constant column is never split, but among the candidates it would shift the random draws.
+    varying = np.flatnonzero(keys.min(axis=1) < keys.max(axis=1))
+    is_float = np.array([not scale.unit for scale in space.axes])
+    n_categories = max(len(scale.categories) for scale in space.axes)
+    columns = keys, varying, is_float, space.is_nominal, n_categories
+    # A tree has at most one leaf for each row, and at most 2**limit. No subsample has 2**32 rows.
+    max_nodes = 2 * min(size, 2 ** min(limit, 32)) - 1
+
+    def grow_some(trees: slice) -> tuple[NDArray[np.int64], Keys]:
+        nodes = np.zeros(((trees.stop - trees.start) * max_nodes, 5), dtype=np.int64)
+        samples = subsamples.samples[trees].copy()  # The kernel reorders them.
+        listed = _grow_trees(*columns, samples, subsamples.seeds[trees], limit, nodes)
+        return nodes[: np.count_nonzero(nodes[:, _N_SAMPLED])], listed
+
+    parts = workers.map(grow_some, spans(n_trees, _SAMPLED_ROWS_PER_JOB // size), "Growing trees")
+    nodes, listed = map(np.concatenate, zip(*parts, strict=True))
+    column, cut, missing_right, n_listed, n_sampled = nodes.T
+    tests = column.astype(np.int32), cut.copy(), missing_right.astype(bool)
+    # Sort the categories of each node, so that they can be bisected.
+    listed = listed[np.lexsort((listed, np.repeat(np.arange(len(column)), n_listed)))]
+    first_listed = np.append(0, np.cumsum(n_listed))
+    return Splits(space, *tests, listed, first_listed, n_sampled.astype(np.int32))
+
+
+def sample_size(max_samples: Any, n_rows: int, auto: int = _AUTO_SAMPLE_SIZE) -> int:
     """Resolve ``max_samples``: "auto", a number of rows, or a share of them."""
     if isinstance(max_samples, Integral):
         return min(check_integer(max_samples, "max_samples", 1), n_rows)
@@ -75,155 +146,121 @@ def depth_limit(max_depth: Any, size: int) -> int:
     if isinstance(max_depth, str):
         if max_depth != "auto":
             raise ValueError(f"max_depth must be 'auto', None or an integer, not {max_depth!r}")
-        return (size - 1).bit_length()
+        return (size - 1).bit_length()  # The ceiling of log2.
     return min(check_integer(max_depth, "max_depth", 0), size)
 
 
-def grow(
-    table: Table,
-    n_trees: Any,
-    max_samples: Any,
-    max_depth: Any,
-    random_state: Any,
-    workers: Workers = ALONE,
-) -> Splits:
-    """Check a forest's options, and grow it."""
-    size = sample_size(max_samples, len(table))
-    limit = depth_limit(max_depth, size)
-    subsamples = Subsamples.of(len(table), n_trees, size, random_state)
-    return grow_drawn(Space.of(table), table.take(subsamples.rows), subsamples, limit, workers)
-
-
-def grow_drawn(
-    space: Space, sampled: Table, subsamples: Subsamples, limit: int, workers: Workers
-) -> Splits:
-    """Grow a tree from each subsample. ``sampled`` holds the rows ``subsamples.rows``."""
-    n_trees, size = subsamples.samples.shape
-    check_memory(8 * len(sampled) * len(space.axes), "the subsamples", "Lower max_samples")
-    keys = space.keys(sampled)
-    # A constant column is never split, but among the candidates it would shift the random draws.
-    varying = np.flatnonzero(keys.min(axis=1) < keys.max(axis=1))
-    is_float = np.array([not scale.unit for scale in space.axes])
-    n_categories = max(len(scale.categories) for scale in space.axes)
-    most_nodes = 2 * min(size, 2 ** min(limit, 32)) - 1
-
-    def grow_some(trees: slice) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        nodes = np.zeros(((trees.stop - trees.start) * most_nodes, 5), dtype=np.int64)
-        listed = _grow(
-            keys, varying, is_float, space.is_nominal, np.full(n_categories, -1),
-            subsamples.samples[trees].copy(), subsamples.seeds[trees], limit, nodes,
-        )  # fmt: skip
-        return nodes[: np.count_nonzero(nodes[:, 4])], listed
-
-    parts = list(workers.map(grow_some, spans(n_trees, _ROWS_AT_ONCE // size), "Growing trees"))
-    column, cut, missing_right, n_listed, n_sampled = np.concatenate([p[0] for p in parts]).T
-    listed = np.concatenate([part[1] for part in parts])
-    listed = listed[np.lexsort((listed, np.repeat(np.arange(len(column)), n_listed)))]
-    return Splits(
-        space, column.astype(np.int32), cut.copy(), missing_right.astype(bool),
-        listed, np.append(0, np.cumsum(n_listed)), n_sampled.astype(np.int32),
-    )  # fmt: skip
-
-
 @kernel
-def _grow(
-    keys: NDArray[np.int64],
+def _grow_trees(
+    keys: Keys,
     varying: NDArray[np.intp],
     is_float: NDArray[np.bool_],
     is_nominal: NDArray[np.bool_],
-    last_listed_at: NDArray[np.int64],
-    samples: NDArray[np.int64],
+    n_categories: int,
+    samples: Rows,
     seeds: NDArray[np.uint64],
     limit: int,
     nodes: NDArray[np.int64],
-) -> NDArray[np.int64]:
-    """Write each node as: column, cut, side of the gaps, categories listed, sampled rows.
+) -> Keys:
+    """Grow one tree for each seed, and write their records into ``nodes``, in preorder.
 
-    Return the listed categories alone: with an array in a tuple, Numba turns Ctrl-C into an error.
+    Return the listed categories of all the nodes. The number of nodes is not returned with them,
+    because Numba turns Ctrl-C into an error if a kernel returns an array inside a tuple.
     """
     n_columns, n_nodes = len(varying), 0
     columns = np.empty(n_columns, dtype=np.int64)
-    waiting = np.empty((limit + 2, 3), dtype=np.int64)
-    listed = [0][:0]
+    # Each node that is still to be made is (start, stop, depth), and holds ``rows[start:stop]``.
+    stack = np.empty((limit + 2, 3), dtype=np.int64)
+    listed = [0][:0]  # An empty list whose type Numba can infer.
+    last_listed_at = np.full(n_categories, -1)  # So that a node lists each category once.
     for tree in range(len(seeds)):
         state, rows = seeds[tree], samples[tree]
         for position in range(n_columns):
             columns[position] = varying[position]
-        waiting[0, 0], waiting[0, 1], waiting[0, 2], top = 0, len(rows), 0, 1
+        stack[0, 0], stack[0, 1], stack[0, 2], top = 0, len(rows), 0, 1
         while top:
             top -= 1
-            start, stop, depth = waiting[top, 0], waiting[top, 1], waiting[top, 2]
+            start, stop, depth = stack[top, 0], stack[top, 1], stack[top, 2]
             node = n_nodes
             n_nodes += 1
-            nodes[node, 0], nodes[node, 4] = LEAF, stop - start
+            nodes[node, _COLUMN], nodes[node, _N_SAMPLED] = LEAF, stop - start
             if depth == limit or stop - start == 1:
                 continue
-            # The first column that varies, in a random order, is uniform among those that do.
+
+            # Choose a column uniformly among those that vary in this node: shuffle the columns
+            # one step at a time (Fisher and Yates), and take the first that varies.
             column, low, high = LEAF, 0, 0
             for tried in range(n_columns):
-                state += _GOLDEN
+                state += _SPLITMIX_STEP
                 pick = tried + int(_uniform(state) * (n_columns - tried))
                 columns[tried], columns[pick] = columns[pick], columns[tried]
-                low, high, has_gaps = _extent(keys[columns[tried]], rows, start, stop)
-                if low < high or (low == high and has_gaps):
+                low, high, has_missing = _key_range(keys[columns[tried]], rows, start, stop)
+                if low < high or (low == high and has_missing):
                     column = columns[tried]
                     break
             if column == LEAF:
                 continue
+
+            # Draw the side of the missing values, and the cut. For a nominal column, draw random
+            # states until one sends categories to both sides.
             values, cut, middle = keys[column], 0, start
-            state += _GOLDEN
+            state += _SPLITMIX_STEP
             missing_right = low == high or _uniform(state) < 0.5
-            state += _GOLDEN
+            state += _SPLITMIX_STEP
             if low == high:  # The column varies only in being missing.
                 cut = HIGHEST
             elif is_nominal[column]:
-                while not _parts_categories(values, rows, start, stop, low, state):
-                    state += _GOLDEN
+                while not _separates_categories(values, rows, start, stop, low, state):
+                    state += _SPLITMIX_STEP
             else:
                 cut = _draw_cut(low, high, is_float[column], _uniform(state))
+
+            # Move the rows that go left to ``rows[start:middle]``, and list the categories that go
+            # the other way from missing values.
             for at in range(start, stop):
                 row = rows[at]
                 key = values[row]
                 goes_right = missing_right if key == MISSING else key > cut
                 if is_nominal[column] and key != MISSING:
-                    goes_right = low < high and _coin(state, key)
+                    goes_right = low < high and _category_goes_right(state, key)
                     if goes_right != missing_right and last_listed_at[key] != node:
                         last_listed_at[key] = node
                         listed.append(key)
-                        nodes[node, 3] += 1
+                        nodes[node, _N_LISTED] += 1
                 rows[at], rows[middle] = rows[middle], row
                 middle += not goes_right
-            nodes[node, 0], nodes[node, 2] = column, missing_right
-            nodes[node, 1] = 0 if is_nominal[column] else cut
-            waiting[top, 0], waiting[top, 1], waiting[top, 2] = middle, stop, depth + 1
-            waiting[top + 1, 0], waiting[top + 1, 1], waiting[top + 1, 2] = start, middle, depth + 1
+            nodes[node, _COLUMN], nodes[node, _MISSING_RIGHT] = column, missing_right
+            nodes[node, _CUT] = 0 if is_nominal[column] else cut
+            # The left child is pushed last, so that it is made next.
+            stack[top, 0], stack[top, 1], stack[top, 2] = middle, stop, depth + 1
+            stack[top + 1, 0], stack[top + 1, 1], stack[top + 1, 2] = start, middle, depth + 1
             top += 2
     return np.array(listed)
 
 
 @kernel
-def _extent(
-    values: NDArray[np.int64], rows: NDArray[np.int64], start: int, stop: int
-) -> tuple[int, int, bool]:
+def _key_range(values: Keys, rows: Rows, start: int, stop: int) -> tuple[int, int, bool]:
     """Return the least and the greatest key that are present, and whether any is missing."""
-    low, high, has_gaps = HIGHEST, MISSING, False
+    low, high, has_missing = HIGHEST, MISSING, False
     for at in range(start, stop):
         key = values[rows[at]]
-        has_gaps |= key == MISSING
+        has_missing |= key == MISSING
         low, high = min(low, HIGHEST if key == MISSING else key), max(high, key)
-    return low, high, has_gaps
+    return low, high, has_missing
 
 
 @kernel
 def _draw_cut(low: int, high: int, is_float: bool, share: float) -> int:
     """Return the key at a share of the way from ``low`` to ``high``, but below ``high``."""
     if is_float:
-        least, most = _to_float(low), _to_float(high)
+        least, most = _key_to_float(low), _key_to_float(high)
         span = most - least
+        # The span of two huge floats can overflow, but their weighted mean cannot.
         value = least + share * span if span < np.inf else least * (1 - share) + most * share
-        size = np.float64(abs(value)).view(np.int64)
+        size = np.float64(abs(value)).view(np.int64)  # As in `write_float_keys`.
         cut = size if value > 0 else -size
     else:
+        # The difference of two keys needs all 64 bits.
         whole_span = np.uint64(high) - np.uint64(low)
         step = min(np.uint64(share * whole_span), whole_span)
         cut = np.int64(np.uint64(low) + step)
@@ -231,41 +268,39 @@ def _draw_cut(low: int, high: int, is_float: bool, share: float) -> int:
 
 
 @kernel
-def _to_float(key: int) -> float:
+def _key_to_float(key: int) -> float:
+    """Undo `write_float_keys` for one key."""
     size = float(np.int64(abs(key)).view(np.float64))
     return size if key >= 0 else -size
 
 
 @kernel
-def _parts_categories(
-    values: NDArray[np.int64],
-    rows: NDArray[np.int64],
-    start: int,
-    stop: int,
-    one: int,
-    state: np.uint64,
+def _separates_categories(
+    values: Keys, rows: Rows, start: int, stop: int, one: int, state: np.uint64
 ) -> bool:
-    """Tell whether the coins send some category away from ``one`` of them."""
+    """Tell whether a random state sends some category the other way from the category ``one``."""
     for at in range(start, stop):
         key = values[rows[at]]
-        if key != MISSING and _coin(state, key) != _coin(state, one):
+        if key != MISSING and _category_goes_right(state, key) != _category_goes_right(state, one):
             return True
     return False
 
 
 @kernel
-def _coin(state: np.uint64, key: int) -> bool:
-    return _uniform(_mix(state) + np.uint64(key) * _GOLDEN) < 0.5
+def _category_goes_right(state: np.uint64, key: int) -> bool:
+    """Toss a fair coin that depends on the state and the category, but not on the row."""
+    return _uniform(_mix(state) + np.uint64(key) * _SPLITMIX_STEP) < 0.5
 
 
 @kernel
 def _uniform(state: np.uint64) -> float:
+    """Return a float in [0, 1), from the top 53 bits of the state's hash."""
     return float(_mix(state) >> np.uint64(11)) / 2**53
 
 
 @kernel
 def _mix(state: np.uint64) -> np.uint64:
-    """SplitMix64 (Steele, Lea and Flood, 2014), whose state is one counter for each tree."""
+    """Hash a counter, with the constants of SplitMix64 (Steele, Lea and Flood, 2014)."""
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return state ^ (state >> np.uint64(31))

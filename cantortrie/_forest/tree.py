@@ -1,4 +1,7 @@
-"""One tree's splits, as a partition."""
+"""`PartitionTree`: one random tree as a `Tree`, and the counts of rows in a forest's nodes.
+
+This module does not import scikit-learn, so that a single tree loads quickly.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,21 +19,144 @@ from cantortrie._core.jobs import ALONE, Workers, spans
 from cantortrie._core.limits import check_counts
 from cantortrie._data.labels import Labels, check_same_order, read_labels
 from cantortrie._data.read import read_mixed
-from cantortrie._data.table import Field, Table
+from cantortrie._data.table import Field, Schema, Table
 from cantortrie._data.text import warn_of_suspect_text
 from cantortrie._forest.grow import grow
 from cantortrie._forest.keys import HIGHEST, KeyScale
-from cantortrie._forest.splits import LEAF, Cells, Splits, empty_cells
+from cantortrie._forest.splits import LEAF, Cells, Int32s, Splits, empty_cells
 from cantortrie._tree.box import Box, Choice, Condition, Interval, StoredValues, intervals
 from cantortrie._tree.store import Store
 from cantortrie._tree.tree import Tree
 
-Turn = tuple[int, bool]  # A node, and whether the path goes right there.
+Turn = tuple[int, bool]  # A node on a path, and whether the path goes right there.
+
+_CELLS_PER_JOB = 2**22  # Rows times trees. Shorter jobs answer Ctrl-C sooner; longer waste less.
+
+
+class PartitionTree(Tree):
+    """The `Tree` of the words that random splits give to some rows.
+
+    The splits grow from a subsample and never see the labels, as in an Isolation Forest: a node
+    draws one of the columns that vary in it, and a cut between their least and greatest value.
+    Values up to the cut get the symbol 0, and the others 1. Then every row is counted. A level is
+    one symbol, and a row's id is its position. Trees come from `from_data` and `PartitionForest`.
+
+    Examples
+    --------
+    >>> import cantortrie as ct
+    >>> tree = ct.PartitionTree.from_data([0, 1, 3, 7], ["a", "a", "a", "b"], random_state=0)
+    >>> tree.root.counts, tree.locate(7).is_pure
+    ({'a': 3, 'b': 1}, True)
+    """
+
+    def __init__(self, store: "SplitStore") -> None:
+        if not isinstance(store, SplitStore):
+            raise TypeError("to grow a tree from data, use PartitionTree.from_data")
+        self._nodes = store
+
+    @classmethod
+    def from_data(
+        cls,
+        X: Any,
+        labels: Any = None,
+        *,
+        max_samples: int | float | str = "auto",
+        max_depth: int | str | None = "auto",
+        random_state: Any = None,
+    ) -> Self:
+        """Grow a tree from a subsample, and count all the rows in it.
+
+        Parameters
+        ----------
+        X : array, list of rows or data frame
+            Numbers, dates, durations, booleans or categories, with or without missing values.
+            One-dimensional data is one column.
+        labels : sequence of strings, integers or booleans, optional
+        max_samples : "auto", int or float
+            The size of the subsample: at most 256 rows, at most this many, or this share.
+        max_depth : "auto", int or None
+            The most splits above a leaf: log2 of the subsample's size, this many, or no limit.
+        random_state : int, RandomState or Generator, optional
+        """
+        table = read_mixed(X)
+        warn_of_suspect_text(table)
+        classes = read_labels(labels, len(table))
+        check_same_order(X, labels, "labels")
+        splits = grow(table, 1, max_samples, max_depth, random_state)
+        return cls(ForestCounts.from_table(splits, table, classes).store(0))
+
+    def export_state(self) -> "SplitStore":
+        """Return the nodes, for the package's other modules."""
+        return self._nodes
+
+    def __repr__(self) -> str:
+        rows, columns = counted(len(self), "row"), counted(len(self._nodes.table.columns), "column")
+        leaves = counted(self.n_nodes // 2 + 1, "leaf", "leaves")
+        return f"<PartitionTree: {rows}, {columns}, {leaves}>"
+
+
+@dataclass(frozen=True, eq=False)
+class ForestCounts:
+    """A forest's splits, its fitted rows, and the number of rows in each node.
+
+    Attributes
+    ----------
+    table, labels : Table, Labels
+        The fitted rows and their classes. After a fit on Dask, they have no rows.
+    leaves : array of shape (n_rows, n_trees)
+        The leaf of each row in each tree.
+    counts : int32 array of shape (n_nodes, n_classes)
+        The rows of each class in each node.
+    """
+
+    splits: Splits
+    table: Table
+    labels: Labels
+    leaves: Cells
+    counts: Int32s
+
+    @classmethod
+    def from_table(
+        cls, splits: Splits, table: Table, labels: Labels, workers: Workers = ALONE
+    ) -> "ForestCounts":
+        """Send all the rows down the trees, and count them."""
+        n_classes = len(labels.classes)
+        check_counts(len(splits.column), n_classes)
+        leaves = splits.cells(table, workers)
+        counts = count_rows(splits, leaves, labels.codes, n_classes, Workers(workers.n_jobs))
+        return cls(splits, table, labels, leaves, counts)
+
+    take = from_table  # FORWARD
+
+    @classmethod
+    def without_rows(
+        cls, splits: Splits, model: Table, classes: tuple[Any, ...], counts: Int32s
+    ) -> "ForestCounts":
+        """Hold the counts of rows that are not kept. ``model`` is any table with their columns."""
+        labels, leaves = Labels(classes, np.empty(0, np.int32)), empty_cells(0, splits.sizes)
+        return cls(splits, model.take(np.arange(0)), labels, leaves, counts)
+
+    @property
+    def schema(self) -> Schema:
+        """The fitted columns."""
+        return self.splits.space.schema
+
+    @cached_property
+    def mass(self) -> NDArray[np.int64]:
+        """The number of rows in each node."""
+        return np.asarray(self.counts.sum(axis=1, dtype=np.int64))
+
+    def store(self, tree: int) -> "SplitStore":
+        """Return the nodes of one tree."""
+        splits, counts = self.splits.tree(tree), self.counts[self.splits.nodes_of(tree)]
+        nodes = splits.layout.parent, splits.layout.depth, splits.layout.end, counts
+        partition = RandomPartition(splits)
+        return SplitStore(partition, self.table, self.labels, *nodes, self.leaves[:, tree])
 
 
 @dataclass(frozen=True, eq=False)
 class RandomPartition:
-    """The cells of one tree: 0 is the left of a split, and 1 the right."""
+    """The `Partition` of one tree. The symbol 0 is the left side of a split, and 1 the right."""
 
     splits: Splits
 
@@ -57,14 +183,16 @@ class RandomPartition:
             inside &= scale.holds(column)
         return inside
 
-    def spell(self, table: Table, depth: int, argument: str = "X") -> NDArray[np.bytes_]:
+    def encode(self, table: Table, depth: int, argument: str = "X") -> NDArray[np.bytes_]:
         """Return each point's word, cut at ``depth``. Points beyond the bounds have one too."""
         leaves, inverse = np.unique(self.splits.cells(table)[:, 0], return_inverse=True)
         words = [self.words[node][:depth] for node in self.splits.layout.leaves[leaves.astype(int)]]
         return np.array(words, dtype="S")[inverse]
 
+    spell = encode  # FORWARD
+
     def word_of(self, point: Any, depth: int) -> str | None:
-        """There is no quick way: columns of any kind need the reader."""
+        """Return None, so that the caller reads the point as a table and uses `encode`."""
         return None
 
     def has_cell(self, word: str) -> bool:
@@ -84,7 +212,7 @@ class RandomPartition:
         """Return the box that a word stands for, as a part of ``whole``."""
         conditions = list(whole.conditions if whole else self._whole)
         for column, turns in self._turns_by_column(word).items():
-            conditions[column] = condition(self.splits, column, turns, conditions[column])
+            conditions[column] = _condition(self.splits, column, turns, conditions[column])
         return Box(tuple(conditions), self.splits.space.schema.named)
 
     def volume(self, words: Sequence[str]) -> float:
@@ -92,6 +220,7 @@ class RandomPartition:
         whole = intervals(self.cell(""), "volume")
 
         def share(word: str) -> Fraction:
+            # A column that the word does not cut keeps the very same interval object.
             parts = zip(intervals(self.cell(word), "volume"), whole, strict=True)
             return prod(
                 (_share(*pair) for pair in parts if pair[0] is not pair[1]), start=Fraction(1)
@@ -101,7 +230,8 @@ class RandomPartition:
 
     @cached_property
     def _whole(self) -> tuple[Condition, ...]:
-        return tuple(condition(self.splits, c, []) for c in range(len(self.splits.space.axes)))
+        """The condition of each column in the bounding box."""
+        return tuple(_condition(self.splits, c, []) for c in range(len(self.splits.space.axes)))
 
     def _turns_by_column(self, word: str) -> dict[int, list[Turn]]:
         turns: dict[int, list[Turn]] = {}
@@ -123,111 +253,6 @@ class RandomPartition:
         return hash(self.splits.cut.tobytes())
 
 
-def condition(
-    splits: Splits, column: int, turns: Sequence[Turn], whole: Condition | None = None
-) -> Condition:
-    """Describe what some turns, all at splits of one column, leave of that column."""
-    field = whole.field if whole else splits.space.schema.fields[column]
-    scale = splits.space.axes[column]
-    holds_gaps = all(splits.missing_right[node] == right for node, right in turns)
-    if not scale.categories:
-        cuts = [(int(splits.cut[node]), right) for node, right in turns]
-        stored = whole.stored if isinstance(whole, Interval) else None
-        return _interval(field, scale, cuts, holds_gaps, stored)
-    codes = np.arange(len(scale.categories))
-    chosen = np.ones(len(codes), dtype=bool)
-    for node, right in turns:
-        listed = splits.listed[splits.first_listed[node] : splits.first_listed[node + 1]]
-        nominal_right = np.isin(codes, listed) != splits.missing_right[node]
-        chosen &= (codes > splits.cut[node] if scale.ordered else nominal_right) == right
-    kept, left_out = (tuple(scale.categories[c] for c in codes[mask]) for mask in (chosen, ~chosen))
-    return Choice(field, kept, left_out, holds_gaps if scale.has_gaps else None, holds_gaps)
-
-
-def _interval(
-    field: Field,
-    scale: KeyScale,
-    cuts: list[tuple[int, bool]],
-    holds_gaps: bool,
-    stored: StoredValues | None,
-) -> Interval:
-    if scale.low is None or scale.high is None:
-        return Interval(field, Fraction(0), Fraction(0), only_missing=True)
-    if (HIGHEST, True) in cuts:
-        return Interval(field, scale.low, scale.low, missing=True, only_missing=True)
-    ends, is_cut, widths = [scale.low, scale.high], [False, False], [scale.high - scale.low] * 2
-    for key, right in cuts:
-        if key != HIGHEST:  # Else the split sets only the gaps apart.
-            cut, end = scale.quantity(key), int(not right)
-            widths[end] = min(cut - ends[0], ends[1] - cut) or ends[1] - ends[0]
-            ends[end], is_cut[end] = cut, True
-    return Interval(
-        field, ends[0], ends[1], is_cut[0], is_cut[1], holds_gaps if scale.has_gaps else None,
-        is_boolean=scale.is_boolean, printed_to=(widths[0], widths[1]),
-        takes_unseen=holds_gaps, stored=stored,
-    )  # fmt: skip
-
-
-def _share(part: Interval, whole: Interval) -> Fraction:
-    if whole.low == whole.high:
-        return Fraction(not part.only_missing)
-    return (part.high - part.low) / (whole.high - whole.low)
-
-
-_CELLS_AT_ONCE = 2**22
-
-
-@dataclass(frozen=True, eq=False)
-class ForestCounts:
-    """Some trees, the fitted rows, and where those lie.
-
-    Attributes
-    ----------
-    leaves : array of shape (n_rows, n_trees)
-    counts : int32 array of shape (n_nodes, n_classes)
-        The rows of each class in each node.
-    """
-
-    splits: Splits
-    table: Table
-    labels: Labels
-    leaves: Cells
-    counts: NDArray[np.int32]
-
-    @classmethod
-    def take(
-        cls, splits: Splits, table: Table, labels: Labels, workers: Workers = ALONE
-    ) -> "ForestCounts":
-        """Send all rows down the trees."""
-        n_classes = len(labels.classes)
-        check_counts(len(splits.column), n_classes)
-        leaves = splits.cells(table, workers)
-        counts = count_rows(splits, leaves, labels.codes, n_classes, Workers(workers.n_jobs))
-        return cls(splits, table, labels, leaves, counts)
-
-    @classmethod
-    def without_rows(
-        cls, splits: Splits, model: Table, classes: tuple[Any, ...], counts: NDArray[np.int32]
-    ) -> "ForestCounts":
-        """Hold the counts of rows that lie elsewhere. ``model`` has their columns."""
-        labels, leaves = Labels(classes, np.empty(0, np.int32)), empty_cells(0, splits.sizes)
-        return cls(splits, model.take(np.arange(0)), labels, leaves, counts)
-
-    @cached_property
-    def mass(self) -> NDArray[np.int64]:
-        """The number of rows in each node."""
-        return np.asarray(self.counts.sum(axis=1, dtype=np.int64))
-
-    def store(self, tree: int) -> "SplitStore":
-        """Return the nodes of one tree."""
-        splits, counts = self.splits.tree(tree), self.counts[self.splits.nodes_of(tree)]
-        parent, depth, end = splits.layout[:3]
-        return SplitStore(
-            RandomPartition(splits), self.table, self.labels,
-            parent, depth, end, counts, self.leaves[:, tree],
-        )  # fmt: skip
-
-
 @dataclass(frozen=True, eq=False)
 class SplitStore(Store):
     """The nodes of one partition tree. ``leaves`` holds the leaf of each row."""
@@ -236,51 +261,105 @@ class SplitStore(Store):
     leaves: NDArray[Any]
 
     def word(self, node: int, depth: int) -> str:
-        """Spell the path through a node, to a depth."""
+        """Return the first ``depth`` symbols of a node's word."""
         return self.partition.words[node][:depth]
 
     def rows(self, node: int) -> NDArray[np.int64]:
         """Return the positions of a node's rows, in rising order."""
         self.check_has_rows()
+        # The leaves under a node have consecutive numbers.
         below = self.partition.splits.layout.leaves.searchsorted([node, self.end[node]])
         return np.flatnonzero((self.leaves >= below[0]) & (self.leaves < below[1]))
 
 
+def _condition(
+    splits: Splits, column: int, turns: Sequence[Turn], whole: Condition | None = None
+) -> Condition:
+    """Return the condition that a path puts on a column, from its turns at that column."""
+    field = whole.field if whole else splits.space.schema.fields[column]
+    scale = splits.space.axes[column]
+    holds_missing = all(splits.missing_right[node] == right for node, right in turns)
+    if not scale.categories:
+        cuts = [(int(splits.cut[node]), right) for node, right in turns]
+        stored = whole.stored if isinstance(whole, Interval) else None
+        return _interval(field, scale, cuts, holds_missing, stored)
+    codes = np.arange(len(scale.categories))
+    chosen = np.ones(len(codes), dtype=bool)
+    for node, right in turns:
+        listed = splits.listed[splits.first_listed[node] : splits.first_listed[node + 1]]
+        nominal_right = np.isin(codes, listed) != splits.missing_right[node]
+        chosen &= (codes > splits.cut[node] if scale.ordered else nominal_right) == right
+    kept, left_out = (tuple(scale.categories[c] for c in codes[mask]) for mask in (chosen, ~chosen))
+    return Choice(field, kept, left_out, holds_missing if scale.has_gaps else None, holds_missing)
+
+
+def _interval(
+    field: Field,
+    scale: KeyScale,
+    cuts: list[tuple[int, bool]],
+    holds_missing: bool,
+    stored: StoredValues | None,
+) -> Interval:
+    """Narrow a column's fitted range by some cuts, each a key and whether the path goes right."""
+    if scale.low is None or scale.high is None:
+        return Interval(field, Fraction(0), Fraction(0), only_missing=True)
+    if (HIGHEST, True) in cuts:  # Only missing values go right of the highest key.
+        return Interval(field, scale.low, scale.low, missing=True, only_missing=True)
+    # A cut's width is its distance to the nearer end of the interval that it divided. That sets
+    # how many of its digits are printed.
+    ends, is_cut, widths = [scale.low, scale.high], [False, False], [scale.high - scale.low] * 2
+    for key, right in cuts:
+        if key != HIGHEST:  # Otherwise the split only separates the missing values.
+            cut, end = scale.quantity(key), int(not right)
+            widths[end] = min(cut - ends[0], ends[1] - cut) or ends[1] - ends[0]
+            ends[end], is_cut[end] = cut, True
+    return Interval(
+        field, ends[0], ends[1], is_cut[0], is_cut[1], holds_missing if scale.has_gaps else None,
+        is_boolean=scale.is_boolean, printed_to=(widths[0], widths[1]),
+        takes_unseen=holds_missing, stored=stored,
+    )  # fmt: skip
+
+
+def _share(part: Interval, whole: Interval) -> Fraction:
+    """Return the share of an interval's length that a part of it covers."""
+    if whole.low == whole.high:
+        return Fraction(not part.only_missing)
+    return (part.high - part.low) / (whole.high - whole.low)
+
+
 def count_rows(
-    splits: Splits,
-    leaves: Cells,
-    codes: NDArray[np.int32],
-    n_classes: int,
-    workers: Workers = ALONE,
-) -> NDArray[np.int32]:
-    """Count the rows of each class in each node."""
+    splits: Splits, leaves: Cells, codes: Int32s, n_classes: int, workers: Workers = ALONE
+) -> Int32s:
+    """Count the rows of each class in each node, given each row's leaves and class code."""
     first_leaf = splits.layout.first_leaf
     total = np.zeros((n_classes, first_leaf[-1]), dtype=np.int32)
 
-    def count(rows: slice) -> NDArray[np.int32]:
+    def count(rows: slice) -> Int32s:
         counts = np.zeros_like(total)
-        _count(leaves[rows], codes[rows], first_leaf, counts)
+        _count_in_leaves(leaves[rows], codes[rows], first_leaf, counts)
         return counts
 
-    size = max(_CELLS_AT_ONCE, 8 * total.size) // splits.n_trees  # A job outweighs its counts.
+    # Each job zeroes and adds a whole array of counts, so it must count several times as much.
+    size = max(_CELLS_PER_JOB, 8 * total.size) // splits.n_trees
     for counts in workers.map(count, spans(len(leaves), size), "Counting rows"):
         total += counts
     return counts_above(splits, total.T)
 
 
-def counts_above(splits: Splits, in_leaves: NDArray[np.int32]) -> NDArray[np.int32]:
+def counts_above(splits: Splits, in_leaves: Int32s) -> Int32s:
     """Return the counts in all nodes, given those in the leaves."""
     layout = splits.layout
     counts = np.zeros((len(layout.end), in_leaves.shape[1]), dtype=np.int32)
     counts[layout.leaves] = in_leaves
-    add_to_parents(layout.parent, counts)
+    _add_to_parents(layout.parent, counts)
     return counts
 
 
 @kernel
-def _count(
-    leaves: Cells, codes: NDArray[np.int32], first_leaf: NDArray[np.intp], counts: NDArray[np.int32]
+def _count_in_leaves(
+    leaves: Cells, codes: Int32s, first_leaf: NDArray[np.intp], counts: Int32s
 ) -> None:
+    """Add each row to ``counts[its class, its leaf]``, for every tree."""
     for row in range(len(leaves)):
         own = counts[codes[row]]
         for tree in range(leaves.shape[1]):
@@ -288,77 +367,9 @@ def _count(
 
 
 @kernel
-def add_to_parents(parent: NDArray[np.int32], counts: NDArray[np.int32]) -> None:
+def _add_to_parents(parent: Int32s, counts: Int32s) -> None:
     """Turn counts in the leaves into counts in all nodes."""
     for node in range(len(parent) - 1, 0, -1):  # Children finish before parents.
         if parent[node] >= 0:
             for code in range(counts.shape[1]):
                 counts[parent[node], code] += counts[node, code]
-
-
-class PartitionTree(Tree):
-    """The `Tree` of the words that random splits give to some rows.
-
-    The splits grow from a subsample, blind to the labels, as in an Isolation Forest: a node draws
-    one of the columns that vary in it, and a cut between their least and greatest value. Values up
-    to the cut get the symbol 0, and the others 1. Then every row is counted. A level is one symbol,
-    and a row's id is its position. Trees come from `from_data` and from `PartitionForest`.
-
-    Examples
-    --------
-    >>> import cantortrie as ct
-    >>> tree = ct.PartitionTree.from_data([0, 1, 3, 7], ["a", "a", "a", "b"], random_state=0)
-    >>> tree.root.counts, tree.locate(7).is_pure
-    ({'a': 3, 'b': 1}, True)
-    """
-
-    def __init__(self, store: SplitStore) -> None:
-        if not isinstance(store, SplitStore):
-            raise TypeError("to grow a tree from data, use PartitionTree.from_data")
-        self._nodes = store
-
-    @classmethod
-    def from_data(
-        cls,
-        X: Any,
-        labels: Any = None,
-        *,
-        max_samples: int | float | str = "auto",
-        max_depth: int | str | None = "auto",
-        random_state: Any = None,
-    ) -> Self:
-        """Grow a tree from a subsample, and count all the rows in it.
-
-        Parameters
-        ----------
-        X : array, list of rows or data frame
-            Numbers, dates, durations, booleans or categories, with or without gaps.
-            One-dimensional data is one column.
-        labels : sequence of strings, integers or booleans, optional
-        max_samples : "auto", int or float
-            The size of the subsample: at most 256 rows, at most this many, or this share.
-        max_depth : "auto", int or None
-            The most splits above a leaf: log2 of the subsample's size, this many, or no limit.
-        random_state : int, RandomState or Generator, optional
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.PartitionTree.from_data([[0, 5], [1, 3], [3, 4]], max_depth=None)
-        <PartitionTree: 3 rows, 2 columns, 3 leaves>
-        """
-        table = read_mixed(X)
-        warn_of_suspect_text(table)
-        classes = read_labels(labels, len(table))
-        check_same_order(X, labels, "labels")
-        splits = grow(table, 1, max_samples, max_depth, random_state)
-        return cls(ForestCounts.take(splits, table, classes).store(0))
-
-    def export_state(self) -> SplitStore:
-        """Hand the nodes to the package's other modules."""
-        return self._nodes
-
-    def __repr__(self) -> str:
-        rows, columns = counted(len(self), "row"), counted(len(self._nodes.table.columns), "column")
-        leaves = counted(self.n_nodes // 2 + 1, "leaf", "leaves")
-        return f"<PartitionTree: {rows}, {columns}, {leaves}>"

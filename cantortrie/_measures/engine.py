@@ -1,54 +1,59 @@
-"""The engine's inner loops. Each takes the table of one tile; see `CellPairValues`."""
+"""The engine that all measures share: tables of terms, matrices, and the index of fitted rows.
+
+Every measure is a sum over partitions, of a *term* that depends only on the two rows' cells. The
+terms of all pairs of cells would take too much memory, so rows are handled a *tile* at a time. A
+tile is `WIDTH` rows, one in each *lane* (element) of a SIMD vector. Its *table* has one vector for
+each cell, which holds that cell's terms with the rows of the tile. The sums of any other row with
+the whole tile then take one vector addition for each partition.
+
+`matrix` does that for all pairs of rows. `RowIndex` prepares rows so that `search` can skip most.
+"""
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._core.compiled import kernel
+from cantortrie._core.jobs import ALONE, Workers, spans
 from cantortrie._core.limits import check_memory
-from cantortrie._core.vectors import (
-    WIDTH,
-    add,
-    add_capped,
-    aligned_rows,
-    any_marked,
-    at_most,
-    greatest,
-    least,
-    load,
-    scaled_excess,
-    spread,
-    store,
-    zero_sum,
-)
+from cantortrie._core.vectors import WIDTH, add, aligned_rows, load, store, zero_sum
 from cantortrie._forest.splits import Cells
 
-if TYPE_CHECKING:
-    from cantortrie._measures.search import Index
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Tile = NDArray[np.int32]  # `tile[partition, lane]` is the position of a row's cell in a table.
+Terms = NDArray[Any]  # A table, with shape (n_cells, WIDTH).
+Formula = tuple[Indices, float, float]  # The `first_cell`, `scale` and `power` of a measure.
+
+# These affect speed, but no result. The benchmarks `mass matrix` and `mass neighbours` time them.
+ADDITIONS_PER_JOB = 2**23  # Vector additions, which take some tens of milliseconds.
+GROUP_SIZE = 64  # Rows in the smallest groups. Smaller groups bound more tightly, but cost more.
+FAN_OUT = 4  # Groups in each larger group, with the same trade-off.
+SCREEN_BATCH = 4  # Rows that the screen takes together. Its loop is unrolled for this number.
+_PARTS_PER_ROUND = 16  # How finely a block is cut before its parts get landmarks of their own.
+_LAST_ROUND_ROWS = 1024  # A block this small is cut into tiles at once, to save Python's overhead.
+_MANY_ROWS = 2**16  # Bounds the scratch memory of indexing, and fewer rows need no progress bar.
 
 
 @dataclass(frozen=True, eq=False)
 class CellPairValues(ABC):
     """A measure as a sum, over partitions, of a symmetric term of the two rows' cells.
 
-    The value is ``(sum / scale) ** (1 / power)``, or ``exp(sum / scale)`` if the power is 0. Every
-    path through the engine adds the terms in the same order, so all give the same floats.
-
-    No table of all pairs of cells is kept. A *tile* is `WIDTH` rows, and its *table* holds the
-    term of every cell with each of those rows. One row's sums with the whole tile are then one
-    vector addition for each partition.
+    The value is ``(sum / scale) ** (1 / power)``, or ``exp(sum / scale)`` if the power is 0.
+    Matrices and searches add the terms in the same order, so they give the same floats.
 
     Attributes
     ----------
     first_cell : intp array of shape (n_partitions + 1,)
-        Where each partition's cells start in a table.
+        Where each partition's cells start in a table, and then the number of cells.
     """
 
-    first_cell: NDArray[np.intp]
+    first_cell: Indices
     scale: float
     power: float
 
@@ -58,372 +63,172 @@ class CellPairValues(ABC):
         """The dtype of a table: float64, or an unsigned one if all sums fit in 32 bits."""
 
     @abstractmethod
-    def _fill(self, tile: NDArray[np.int32], table: NDArray[Any]) -> None:
-        """Write a table. ``tile[partition, lane]`` is a position in it."""
+    def _fill(self, tile: Tile, table: Terms) -> None:
+        """Write the table of a tile."""
 
-    def empty_table(self) -> NDArray[Any]:
-        """Make room for the table of one tile."""
-        n_cells = int(self.first_cell[-1])
-        check_memory(
-            n_cells * WIDTH * self.dtype.itemsize,
-            f"a table of {n_cells:,} cells",
-            "Lower n_estimators, max_samples or n_bins",
-        )
-        return aligned_rows(n_cells, self.dtype)
+    @property
+    def formula(self) -> Formula:
+        """What a kernel needs besides a table."""
+        return self.first_cell, self.scale, self.power
 
-    def fill(self, rows: Cells, table: NDArray[Any]) -> None:
-        """Write the table of at most `WIDTH` rows. Spare lanes repeat the last."""
-        tile = np.empty((rows.shape[1], WIDTH), dtype=np.int32)
-        tile[:, : len(rows)] = rows.T + self.first_cell[:-1, None]
-        tile[:, len(rows) :] = tile[:, len(rows) - 1, None]
-        self._fill(tile, table)
+    @property
+    def n_cells(self) -> int:
+        """The number of cells in all the partitions."""
+        return int(self.first_cell[-1])
 
-
-def whole_dtype(largest_term: int, n_partitions: int) -> np.dtype[Any]:
-    """Return the narrowest dtype for a table of whole numbers. Narrow tables stay in the cache."""
-    if largest_term * n_partitions >= 2**32:
-        return np.dtype(np.float64)
-    return np.min_scalar_type(largest_term) if largest_term >= 2**16 else np.dtype(np.uint16)
-
-
-# A tile's table in single bytes, whose sums rule out most rows before any exact sum is taken.
-#
-# A byte is a term's excess over the least in its partition, scaled to the lane's limit and rounded
-# down. So a row whose bytes add up to more than the scaled limit is certainly beyond the limit.
-#
-# A row's cells are bytes too, since the rows stream past every tile. Where a partition has too many
-# cells for that, consecutive ones share a *slot*, which holds the least of their terms.
-
-_BATCH = 4  # The rows that are screened together.
-_MOST_IN_A_RUN, _MOST_IN_ALL = np.uint8(255), np.uint16(2**16 - 1)
-_USUAL_BYTE = 10  # Of a row at the limit. More would round less, but fill up more runs.
-_LEAST_SPAN = 1e-200
-_PARTITIONS_IN_A_RUN = 10
-
-Bytes = NDArray[np.uint8]
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+    def tables(self, cells: Cells, rows: slice) -> Iterator[tuple[slice, Terms]]:
+        """Cut some rows into tiles, and yield each with its table. All share one array."""
+        advice = "Lower n_estimators, max_samples or n_bins"
+        n_bytes = self.n_cells * WIDTH * self.dtype.itemsize
+        check_memory(n_bytes, f"a table of {self.n_cells:,} cells", advice)
+        table = aligned_rows(self.n_cells, self.dtype)
+        tile = np.empty((cells.shape[1], WIDTH), dtype=np.int32)
+        for start in range(rows.start, rows.stop, WIDTH):
+            own = cells[start : start + WIDTH]
+            tile[:, : len(own)] = own.T + self.first_cell[:-1, None]
+            tile[:, len(own) :] = tile[:, len(own) - 1, None]  # Spare lanes repeat the last row.
+            self._fill(tile, table)
+            yield slice(start, start + len(own)), table
 
 
-def slot_layout(first_cell: Indices) -> tuple[Indices, Indices]:
-    """Return where each partition's slots start, and the log2 of the cells in one of its slots."""
-    last = np.diff(first_cell) - 1
-    shifts = np.frexp(last >> 8)[1].astype(np.intp)
-    return np.append(0, np.cumsum((last >> shifts) + 1)), shifts
+def matrix(
+    pair_values: CellPairValues, rows: Cells, columns: Cells | None, workers: Workers
+) -> Floats:
+    """Return the values of all pairs. Without ``columns``, compute half of the square matrix."""
+    is_square = columns is None
+    columns = rows if columns is None else columns
+    check_matrix(len(rows), len(columns))
+    out = np.empty((len(rows), len(columns)))
+    # Each tile costs a table, so the shorter side is the one that is cut into tiles.
+    tiles_are_rows = len(rows) <= len(columns)
+    tiled, streamed = (rows, columns) if tiles_are_rows else (columns, rows)
+    sides = is_square or not tiles_are_rows, tiles_are_rows
+
+    def fill_tiles(job: slice) -> None:
+        for tile, table in pair_values.tables(tiled, job):
+            others = streamed[: tile.stop] if is_square else streamed
+            _fill_matrix(table, pair_values.formula, others, out, tile.start, tile.stop, *sides)
+
+    tiles_per_job = max(1, ADDITIONS_PER_JOB // (streamed.size + pair_values.n_cells))
+    # In a square, the last tiles cost most. Doing them first lets the threads finish together.
+    workers.run(fill_tiles, spans(len(tiled), WIDTH * tiles_per_job)[::-1], "Comparing rows")
+    return out
 
 
-def slots_of(cells: Cells, shifts: Indices) -> Bytes:
-    """Return the rows' slots, a batch to a line, and in it partition by partition."""
-    slots = np.zeros((-(-len(cells) // _BATCH), cells.shape[1], _BATCH), dtype=np.uint8)
-    for step in range(_BATCH):
-        own = cells[step::_BATCH]
+def check_matrix(n_rows: int, n_columns: int) -> None:
+    """Refuse a dense matrix that cannot fit in memory."""
+    advice = "kneighbors and radius_neighbors need no matrix; or ask for it in blocks"
+    check_memory(8 * n_rows * n_columns, f"a {n_rows:,} × {n_columns:,} matrix", advice)
+
+
+class RowIndex(NamedTuple):
+    """Rows in an order that keeps similar ones together, in nested groups that a search can skip.
+
+    Level 0 groups each `GROUP_SIZE` consecutive rows, and each level above joins `FAN_OUT` groups.
+    Groups are numbered level by level, from level 0.
+
+    Attributes
+    ----------
+    cells, ids : arrays of length n_rows
+        The cells of the rows in this order, and the rows' original positions.
+    first_group : array of shape (n_levels + 1,)
+        Where each level's groups start, and then their number.
+    least_id : array of shape (n_groups,)
+        The least of each group's ``ids``, which tells whether the group could win a tie.
+    occupied, first_occupied : arrays
+        ``occupied[first_occupied[group]:first_occupied[group + 1]]`` are the cells that a group's
+        rows occupy, as rising positions in a table.
+    slots : uint8 array of shape (n_batches, n_partitions * SCREEN_BATCH)
+        The cells again, as single bytes for the screen. In a partition of over 256 cells,
+        consecutive cells share a *slot*. A batch of rows is stored partition by partition.
+    first_slot, shifts : arrays
+        Where each partition's slots start, and the log2 of the number of cells in each of them.
+    """
+
+    cells: Cells
+    ids: Indices
+    first_group: Indices
+    least_id: Indices
+    occupied: NDArray[np.uint32]
+    first_occupied: NDArray[np.int64]
+    slots: NDArray[np.uint8]
+    first_slot: Indices
+    shifts: Indices
+
+
+def build_index(pair_values: CellPairValues, cells: Cells, workers: Workers) -> RowIndex:
+    """Index some rows, in O(n log n) time."""
+    ids = compact_order(pair_values, cells, workers)
+    cells, size = cells[ids], GROUP_SIZE
+    least_ids: list[Indices] = []
+    n_occupied, occupied = [], []
+    while not least_ids or len(least_ids[-1]) > FAN_OUT:
+        least_ids.append(np.minimum.reduceat(ids, np.arange(0, len(ids), size)))
+        for rows in spans(len(ids), max(size, _MANY_ROWS)):
+            n_groups = -(-(rows.stop - rows.start) // size)
+            capacity = min(cells[rows].size, n_groups * pair_values.n_cells)
+            found, counts = np.empty(capacity + 1, np.uint32), np.zeros(n_groups, np.int64)
+            _list_occupied(cells[rows], pair_values.first_cell, size, found, counts)
+            n_occupied.append(counts)
+            occupied.append(found[: counts.sum()].copy())
+        size *= FAN_OUT
+    groups = np.cumsum([0, *map(len, least_ids)]), np.concatenate(least_ids)
+    first_occupied = np.append(0, np.cumsum(np.concatenate(n_occupied)))
+    slots = _to_slots(cells, pair_values.first_cell)
+    return RowIndex(cells, ids, *groups, np.concatenate(occupied), first_occupied, *slots)
+
+
+def _to_slots(cells: Cells, first_cell: Indices) -> tuple[NDArray[np.uint8], Indices, Indices]:
+    """Return the ``slots``, ``first_slot`` and ``shifts`` of a `RowIndex`."""
+    last_cell = np.diff(first_cell) - 1
+    shifts = np.frexp(last_cell >> 8)[1].astype(np.intp)  # The bits that do not fit in a byte.
+    slots = np.zeros((-(-len(cells) // SCREEN_BATCH), cells.shape[1], SCREEN_BATCH), np.uint8)
+    for step in range(SCREEN_BATCH):
+        own = cells[step::SCREEN_BATCH]
         slots[: len(own), :, step] = own >> shifts.astype(cells.dtype)
-    return slots.reshape(len(slots), -1)
+    return slots.reshape(len(slots), -1), np.append(0, np.cumsum((last_cell >> shifts) + 1)), shifts
 
 
-@kernel
-def fill_screen(
-    table: NDArray[Any],
-    first_cell: Indices,
-    first_slot: Indices,
-    shifts: Indices,
-    limits: Floats,
-    scaling: Floats,
-    screen: Bytes,
-) -> None:
-    """Write the bytes, and their ``scaling``: each lane's least possible sum, and its factor."""
-    lows, floor = np.empty((len(shifts), WIDTH), table.dtype), zero_sum(table)
-    for partition in range(len(lows)):
-        lowest = _least_of(table, first_cell[partition], first_cell[partition + 1])
-        store(lows, partition, lowest)
-        floor = add(floor, lowest)
-    store(scaling, 0, floor)
-    span = min(max(_USUAL_BYTE * len(lows), int(_MOST_IN_A_RUN) - 1), int(_MOST_IN_ALL) - 1)
-    for lane in range(WIDTH):
-        gain = span / max(limits[0, lane] - scaling[0, lane], _LEAST_SPAN)
-        scaling[1, lane] = np.floor(gain) if gain > 1 else gain  # Small whole terms lose nothing.
-    for partition in range(len(lows)):
-        cell, end = first_cell[partition], first_cell[partition + 1]
-        for slot in range(first_slot[partition], first_slot[partition + 1]):
-            after = min(cell + (1 << shifts[partition]), end)
-            terms, cell = _least_of(table, cell, after), after
-            lowest, gains = load(lows, partition), load(scaling, 1)
-            store(screen, slot, scaled_excess(terms, lowest, gains, spread(_MOST_IN_A_RUN)))
+def compact_order(pair_values: CellPairValues, cells: Cells, workers: Workers) -> Indices:
+    """Order rows so that each aligned run of `WIDTH` times a power of two holds similar rows.
 
-
-@kernel
-def _least_of(table: NDArray[Any], start: int, stop: int) -> Any:
-    lowest = load(table, start)
-    for cell in range(start + 1, stop):
-        lowest = least(lowest, load(table, cell))
-    return lowest
-
-
-@kernel
-def pass_screen(
-    screen: Bytes,
-    scaling: Floats,
-    limits: Floats,
-    first_slot: Indices,
-    slots: Bytes,
-    start: int,
-    n_rows: int,
-    passed: Indices,
-) -> int:
-    """List the rows of a range that may be within some lane's limit, and return their number.
-
-    Bytes are added as bytes over a run of partitions. A sum that fills up only bounds less tightly.
-    A batch is dropped after the first run that takes all its totals beyond the limits.
+    A row's coordinates are its dissimilarities to one tile of landmark rows. Rows are halved along
+    the principal axis of those coordinates, again and again, as in a k-d tree. The order affects
+    speed, and never a result.
     """
-    floor, gains, stop = load(scaling, 0), load(scaling, 1), start + n_rows
-    most = scaled_excess(greatest(load(limits, 0), floor), floor, gains, spread(_MOST_IN_ALL))
-    n_partitions, n_passed = len(first_slot) - 1, 0
-    for first in range(start, stop, _BATCH):
-        total_a = total_b = total_c = total_d = spread(np.uint16(0))
-        own, done, is_open = slots[first // _BATCH], 0, True
-        while is_open and done < n_partitions:
-            a = b = c = d = spread(np.uint8(0))
-            end = min(done + _PARTITIONS_IN_A_RUN, n_partitions)
-            for partition in range(np.uint64(done), np.uint64(end)):
-                base, at = first_slot[partition], np.uint64(partition * _BATCH)
-                a = add_capped(a, load(screen, base + own[at]))
-                b = add_capped(b, load(screen, base + own[at + np.uint64(1)]))
-                c = add_capped(c, load(screen, base + own[at + np.uint64(2)]))
-                d = add_capped(d, load(screen, base + own[at + np.uint64(3)]))
-            total_a, total_b = add_capped(total_a, a), add_capped(total_b, b)
-            total_c, total_d = add_capped(total_c, c), add_capped(total_d, d)
-            best = least(least(total_a, total_b), least(total_c, total_d))
-            done, is_open = end, any_marked(at_most(best, most))
-        if is_open:
-            for step, total in enumerate((total_a, total_b, total_c, total_d)):
-                passed[n_passed] = first + step
-                n_passed += any_marked(at_most(total, most)) & (first + step < stop)
-    return n_passed
+    order = np.arange(len(cells))
 
-
-FAN_OUT = 4
-GROUP = 64  # The rows in a group at the bottom of the index.
-_PATIENCE = 8  # A screen is made after this many additions for each cell, about what it costs.
-_BOUND_COST = 4  # Of each occupied cell, in additions of bytes.
-_TOP: Any = np.intp(0)  # Of a heap. For a plain 0, Numba would compile `_sink` a second time.
-_SLACK = 1e-9  # Far more than the rounding between a sum and its value.
-
-
-@kernel
-def fill_block(
-    table: NDArray[Any],
-    first_cell: Indices,
-    scale: float,
-    power: float,
-    cells: Cells,
-    out: Floats,
-    lane_at: int,
-    n_lanes: int,
-    upright: bool,
-    turned: bool,
-) -> None:
-    """Write the values of some rows with a tile: to ``out[row, lane]``, its mirror, or both."""
-    square = np.empty((WIDTH, WIDTH))
-    flat = square.reshape(-1)
-    for start in range(0, len(cells), WIDTH):
-        n_rows = min(WIDTH, len(cells) - start)
-        for row in range(n_rows):
-            total = zero_sum(table)
-            for partition in range(cells.shape[1]):
-                total = add(
-                    total, load(table, first_cell[partition] + cells[start + row, partition])
-                )
-            store(square, row, total)
-        if power == 1:  # Apart, so that the usual case is vectorised.
-            for at in range(n_rows * WIDTH):
-                flat[at] /= scale
-        else:
-            for at in range(n_rows * WIDTH):
-                flat[at] = _value(flat[at], scale, power)
-        if upright:
-            for row in range(n_rows):
-                line = out[start + row, lane_at:]
-                for lane in range(n_lanes):
-                    line[lane] = square[row, lane]
-        if turned:
-            for lane in range(n_lanes):
-                line = out[lane_at + lane, start:]
-                for row in range(n_rows):
-                    line[row] = square[row, lane]
-
-
-@kernel
-def search(
-    table: NDArray[Any],
-    first_cell: Indices,
-    scale: float,
-    power: float,
-    index: "Index",
-    left_out: Indices,
-    radius: float,
-    nearest: bool,
-    values: Floats,
-    rows: Indices,
-    n_found: Indices,
-) -> None:
-    """Find each lane's neighbours within a radius, depth first, nearest group first.
-
-    If ``nearest``, each lane keeps a heap of as many as it has room for, and sorts it at the end.
-    Otherwise it keeps those that fit, in any order, and counts them all.
-
-    A search that goes on for long screens its rows, and scales the screen anew as the limits fall.
-    From then on, a level whose bounds skip too few rows to repay them gets ever fewer bounds.
-    """
-    cells, ids, first_node, least_id, first_occupied, occupied, slots, first_slot, shifts = index
-    n_lanes, room = len(left_out), values.shape[1]
-    # A row gets in if it comes before (worst, worst_id). `limits` is that test, loosely, on sums.
-    worst, worst_id = np.full(WIDTH, radius), np.full(WIDTH, len(ids))
-    limits, sums = np.full((1, WIDTH), -np.inf), np.empty((1, WIDTH))
-    for lane in range(n_lanes):
-        limits[0, lane], n_found[lane] = _loose_sum(radius, scale, power), 0
-
-    screen, scaling = np.empty((first_slot[-1], WIDTH), np.uint8), np.empty((2, WIDTH))
-    n_seen, screen_at, is_screened = 0, _PATIENCE * len(table) // cells.shape[1], False
-    passed = np.full(GROUP, 0)
-    # For each level: the groups to open without bounds, in all and from now on.
-    pause, resting = np.full(len(first_node), 0), np.full(len(first_node), 0)
-
-    most_waiting = FAN_OUT * len(first_node)
-    bounds, promise = np.empty((most_waiting, WIDTH)), np.full(most_waiting, 0.0)
-    levels, groups = np.full(most_waiting, 0), np.full(most_waiting, 0)
-    levels[0], top = len(first_node) - 1, 1  # Above the top level, which is small.
-    while top:
-        top -= 1
-        level, group = levels[top], groups[top]
-        if level < len(first_node) - 1:
-            lowest_id, is_needed = least_id[first_node[level] + group], False
-            for lane in range(n_lanes):
-                if bounds[top, lane] <= limits[0, lane]:
-                    value = _value(bounds[top, lane], scale, power)
-                    if _before(value, lowest_id, worst[lane], worst_id[lane]):
-                        is_needed = True
-                        break
-            if not is_needed:
+    def cut_up(block: slice) -> list[slice]:
+        """Reorder one block of ``order`` in place, and return its parts."""
+        ids = order[block]
+        rows = cells[ids]
+        landmarks = rows[np.linspace(0, len(rows) - 1, WIDTH, dtype=np.intp)]
+        points = matrix(pair_values, rows, landmarks, ALONE).astype(np.float32)
+        smallest = WIDTH if len(ids) <= _LAST_ROUND_ROWS else len(ids) // _PARTS_PER_ROUND
+        stack, parts = [(0, len(ids))], []
+        while stack:
+            start, stop = stack.pop()
+            if stop - start <= smallest:
+                parts.append(slice(block.start + start, block.start + stop))
                 continue
-        if level:
-            base, n_below, profit = top, first_node[level] - first_node[level - 1], 0
-            store(sums, 0, load(bounds, top))  # Children that get no bounds keep their parent's.
-            for child in range(FAN_OUT * group, min(FAN_OUT * (group + 1), n_below)):
-                node = first_node[level - 1] + child
-                if not resting[level]:
-                    begin, end = first_occupied[node], first_occupied[node + 1]
-                    _bound(table, first_cell, occupied, begin, end, sums)
-                    profit -= _BOUND_COST * (end - begin)
-                if not any_marked(at_most(load(sums, 0), load(limits, 0))):
-                    profit += GROUP * FAN_OUT ** (level - 1) * cells.shape[1]
-                    continue
-                total, slot = 0.0, top
-                for lane in range(WIDTH):
-                    total += sums[0, lane]
-                total += least_id[node] * _SLACK / len(ids)
-                while slot > base and promise[slot - 1] < total:
-                    store(bounds, slot, load(bounds, slot - 1))
-                    groups[slot], promise[slot] = groups[slot - 1], promise[slot - 1]
-                    slot -= 1
-                store(bounds, slot, load(sums, 0))
-                levels[top], groups[slot], promise[slot] = level - 1, child, total
-                top += 1
-            if resting[level]:
-                resting[level] -= 1
-            elif is_screened:
-                pause[level] = resting[level] = 0 if profit > 0 else 4 * pause[level] + 3
-            continue
+            # The first half is a power of two, so that parts line up with tiles and groups.
+            half = 1 << (stop - start - 1).bit_length() - 1
+            moved = np.argpartition(_project_on_principal_axis(points[start:stop]), half) + start
+            ids[start:stop], points[start:stop] = ids[moved], points[moved]
+            stack += [(start, start + half), (start + half, stop)]
+        return parts
 
-        start = GROUP * group
-        if screen_at <= n_seen <= len(ids) // 2:
-            fill_screen(table, first_cell, first_slot, shifts, limits, scaling, screen)
-            screen_at, is_screened = 16 * n_seen + 1, True
-        n_rows, n_seen = min(GROUP, len(ids) - start), n_seen + GROUP
-        if is_screened:
-            n_rows = pass_screen(screen, scaling, limits, first_slot, slots, start, n_rows, passed)
-        for position in range(n_rows):
-            at = passed[position] if is_screened else start + position
-            lanes = zero_sum(table)
-            for partition in range(cells.shape[1]):
-                lanes = add(lanes, load(table, first_cell[partition] + cells[at, partition]))
-            if not any_marked(at_most(lanes, load(limits, 0))):
-                continue
-            store(sums, 0, lanes)
-            row = ids[at]
-            for lane in range(n_lanes):
-                if sums[0, lane] > limits[0, lane] or row == left_out[lane]:
-                    continue
-                value, size = _value(sums[0, lane], scale, power), n_found[lane]
-                if not _before(value, row, worst[lane], worst_id[lane]):
-                    continue
-                if size < room:
-                    values[lane, size], rows[lane, size] = value, row
-                if size < room or not nearest:
-                    n_found[lane] += 1
-                    if not nearest or size + 1 < room:
-                        continue
-                    for hole in range(room // 2 - 1, -1, -1):
-                        _sink(values, rows, lane, hole, room, values[lane, hole], rows[lane, hole])
-                else:
-                    _sink(values, rows, lane, _TOP, room, value, row)
-                worst[lane], worst_id[lane] = values[lane, 0], rows[lane, 0]
-                limits[0, lane] = _loose_sum(worst[lane], scale, power)
-    for lane in range(n_lanes if nearest else 0):
-        for size in range(room - 1, 0, -1):
-            value, row = values[lane, size], rows[lane, size]
-            values[lane, size], rows[lane, size] = values[lane, 0], rows[lane, 0]
-            _sink(values, rows, lane, _TOP, size, value, row)
+    blocks = [slice(0, len(cells))]
+    if len(cells) < _MANY_ROWS:
+        workers = Workers(workers.n_jobs)  # Without a progress bar.
+    while blocks := [block for block in blocks if block.stop - block.start > WIDTH]:
+        blocks = [part for parts in workers.map(cut_up, blocks, "Ordering rows") for part in parts]
+    return order
 
 
 @kernel
-def _bound(
-    table: NDArray[Any],
-    first_cell: Indices,
-    occupied: NDArray[np.uint32],
-    at: int,
-    stop: int,
-    out: Floats,
-) -> None:
-    """Add each partition's least term over the cells that a group occupies."""
-    total = zero_sum(table)
-    for partition in range(1, len(first_cell)):
-        lowest, end = load(table, occupied[np.uint64(at)]), first_cell[partition]
-        at += 1
-        while at < stop and occupied[np.uint64(at)] < end:
-            lowest = least(lowest, load(table, occupied[np.uint64(at)]))
-            at += 1
-        total = add(total, lowest)
-    store(out, 0, total)
-
-
-@kernel
-def _sink(
-    values: Floats, rows: Indices, lane: int, hole: int, size: int, value: float, row: int
-) -> None:
-    """Put an entry into a heap whose top is its worst, at or below a hole."""
-    while 2 * hole + 1 < size:
-        child = 2 * hole + 1
-        if child + 1 < size:
-            child += _before(
-                values[lane, child],
-                rows[lane, child],
-                values[lane, child + 1],
-                rows[lane, child + 1],
-            )
-        if _before(values[lane, child], rows[lane, child], value, row):
-            break
-        values[lane, hole], rows[lane, hole] = values[lane, child], rows[lane, child]
-        hole = child
-    values[lane, hole], rows[lane, hole] = value, row
-
-
-@kernel
-def _before(value: float, row: int, other_value: float, other_row: int) -> bool:
-    return (value < other_value) | ((value == other_value) & (row < other_row))
-
-
-@kernel
-def _value(total: float, scale: float, power: float) -> float:
+def sum_to_value(total: float, scale: float, power: float) -> float:
+    """Turn a sum of terms into the measure's value."""
     mean = total / scale
     if power == 1:
         return mean
@@ -433,8 +238,93 @@ def _value(total: float, scale: float, power: float) -> float:
 
 
 @kernel
-def _loose_sum(value: float, scale: float, power: float) -> float:
-    """Return a sum above all those that have this value or a lower one."""
-    if power == 1:
-        return value * scale * (1 + _SLACK)
-    return float(value**power * (1 + _SLACK) if power else np.log(value) + _SLACK) * scale
+def _fill_matrix(
+    table: Terms,
+    formula: Formula,
+    cells: Cells,
+    out: Floats,
+    tile_start: int,
+    tile_stop: int,
+    as_columns: bool,
+    as_rows: bool,
+) -> None:
+    """Write the values of some rows with a tile, as the tile's columns, its rows, or both."""
+    first_cell, scale, power = formula
+    # Values are made in a small square, from which they can be copied out in either direction.
+    square, n_lanes = np.empty((WIDTH, WIDTH)), tile_stop - tile_start
+    flat = square.reshape(-1)
+    for start in range(0, len(cells), WIDTH):
+        n_rows = min(WIDTH, len(cells) - start)
+        for row in range(n_rows):
+            total = zero_sum(table)
+            for partition in range(cells.shape[1]):
+                cell = first_cell[partition] + cells[start + row, partition]
+                total = add(total, load(table, cell))
+            store(square, row, total)
+        if power == 1:  # The usual case has a loop of its own, which the compiler vectorises.
+            for at in range(n_rows * WIDTH):
+                flat[at] /= scale
+        else:
+            for at in range(n_rows * WIDTH):
+                flat[at] = sum_to_value(flat[at], scale, power)
+        if as_columns:
+            for row in range(n_rows):
+                line = out[start + row, tile_start:]
+                for lane in range(n_lanes):
+                    line[lane] = square[row, lane]
+        if as_rows:
+            for lane in range(n_lanes):
+                line = out[tile_start + lane, start:]
+                for row in range(n_rows):
+                    line[row] = square[row, lane]
+
+
+@kernel
+def _project_on_principal_axis(points: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Project points of `WIDTH` coordinates on a rough estimate of their first principal axis.
+
+    Only speed depends on the axis, so 3 steps of power iteration on at most 128 points will do.
+    """
+    step = len(points) // 128 + 1
+    centre, axis = np.zeros(WIDTH), np.zeros(WIDTH)
+    for row in range(0, len(points), step):
+        for lane in range(WIDTH):
+            centre[lane] += points[row, lane] / ((len(points) - 1) // step + 1)
+    for lane in range(WIDTH):
+        axis[lane] = points[0, lane] - centre[lane]
+    for _ in range(3):  # Multiply the axis by the sample's scatter matrix, without forming that.
+        better = np.zeros(WIDTH)
+        for row in range(0, len(points), step):
+            length = 0.0
+            for lane in range(WIDTH):
+                length += (points[row, lane] - centre[lane]) * axis[lane]
+            for lane in range(WIDTH):
+                better[lane] += (points[row, lane] - centre[lane]) * length
+        axis = better
+    lengths = np.empty(len(points), dtype=np.float32)
+    for row in range(len(points)):
+        length = 0.0
+        for lane in range(WIDTH):
+            length += (points[row, lane] - centre[lane]) * axis[lane]
+        lengths[row] = length
+    return lengths
+
+
+@kernel
+def _list_occupied(
+    cells: Cells, first_cell: Indices, size: int, found: NDArray[np.uint32], counts: NDArray[Any]
+) -> None:
+    """List in ``found`` the cells that each group of ``size`` rows occupies, and count them."""
+    marked, n_found = np.zeros(first_cell[-1], dtype=np.uint8), 0
+    for group in range(len(counts)):
+        for row in range(group * size, min((group + 1) * size, len(cells))):
+            for partition in range(cells.shape[1]):
+                marked[np.uint64(first_cell[partition] + cells[row, partition])] = 1
+        counts[group] = -n_found
+        # To avoid a branch, every cell is written, and the next overwrites it unless it is marked.
+        # So ``found`` needs one spare entry.
+        for cell in range(len(marked)):
+            found[np.uint64(n_found)] = cell
+            n_found += marked[cell]
+            marked[cell] = 0
+        counts[group] += n_found

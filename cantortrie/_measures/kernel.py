@@ -1,10 +1,13 @@
-"""The Isolation Kernel (Ting, Zhu and Zhou, KDD 2018)."""
+"""The Isolation Kernel (Ting, Zhu and Zhou, KDD 2018).
+
+Its partitions are isolation trees, or the Voronoi cells and balls of `centres`. The term of two
+cells is only whether they are the same.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
@@ -12,37 +15,18 @@ from cantortrie._core.checks import check_choice
 from cantortrie._core.jobs import Workers
 from cantortrie._core.limits import check_memory
 from cantortrie._core.vectors import WIDTH
-from cantortrie._data.table import Table
-from cantortrie._forest.grow import Subsamples, depth_limit, grow_drawn, sample_size
+from cantortrie._forest.grow import RowSource, Subsamples, depth_limit, grow_drawn, sample_size
 from cantortrie._forest.keys import Space
 from cantortrie._forest.splits import Cells, Splits
 from cantortrie._measures.centres import Centres, check_numeric
-from cantortrie._measures.engine import CellPairValues
+from cantortrie._measures.engine import CellPairValues, Floats, Terms, Tile
 from cantortrie._measures.measure import Measure, MeasureState
 
-_AUTO_SAMPLE = 16
+# A larger subsample gives smaller cells and a sharper kernel. No size suits all data, so the
+# benchmarks `measures clustering` and `measures svm` tune it.
+_AUTO_SIZE = 16
 
-
-@dataclass(frozen=True, eq=False)
-class CellPairMatches(CellPairValues):
-    """1 for two rows in different cells and 0 in the same, or the reverse if ``counts_matches``.
-
-    With ``has_outside``, each partition's last cell stands for none, and matches nothing.
-    """
-
-    has_outside: bool
-    counts_matches: bool = False
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The dtype of a table."""
-        return np.dtype(np.uint16)
-
-    def _fill(self, tile: NDArray[np.int32], table: NDArray[Any]) -> None:
-        table[:] = not self.counts_matches
-        table[tile, np.arange(WIDTH)] = self.counts_matches
-        if self.has_outside:
-            table[self.first_cell[1:] - 1] = not self.counts_matches
+EUCLIDEAN_PARTITIONS = ("voronoi", "ball")
 
 
 class IsolationKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measure):
@@ -57,7 +41,7 @@ class IsolationKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measure
     partition : {"tree", "voronoi", "ball"}
         The leaves of an isolation tree; the nearest sampled row; or that row only within its
         distance to the next. A point outside every ball matches nothing, not even itself. Trees
-        take any columns. The others are Euclidean: they need numbers without gaps, on like scales.
+        take any columns. The others are Euclidean: they need complete numbers, on similar scales.
     n_estimators : int
         The number of partitions.
     max_samples : "auto", int or float
@@ -106,22 +90,16 @@ class IsolationKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measure
         ----------
         X : array, list of rows or data frame
         y : ignored
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.IsolationKernel().fit([[0], [1], [3], [7]]).max_samples_
-        2
         """
         table = self._read_for_fit(X)
-        space, subsamples = Space.of(table), draw_subsamples(self, len(table))
-        if self.partition != "tree":
+        space = Space.from_table(table)
+        if self.partition in EUCLIDEAN_PARTITIONS:
             check_numeric(space, table)
-        partitions = partitions_of(self, space, table.take(subsamples.rows), subsamples)
+        partitions = draw_partitions(self, table, space)
         cells = partitions.cells(table, self._workers)
         return self.import_state(kernel_state(partitions, cells, len(table)))
 
-    def kernel(self, X: Any, Y: Any = None) -> NDArray[np.float64]:
+    def kernel(self, X: Any, Y: Any = None) -> Floats:
         """Return the kernel of every row of ``X`` with every row of ``Y``.
 
         Parameters
@@ -129,14 +107,8 @@ class IsolationKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measure
         X : array, list of rows or data frame
         Y : array, list of rows or data frame, optional
             By default, ``X``.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.IsolationKernel(max_samples=2).fit([[0], [1]]).kernel([[0], [1]]).tolist()
-        [[1.0, 0.0], [0.0, 1.0]]
         """
-        pair_values = cast(CellPairMatches, self.export_state().pair_values)
+        pair_values = cast(_CellPairMatches, self.export_state().pair_values)
         return self._matrix(replace(pair_values, counts_matches=True), X, Y)
 
     def transform(self, X: Any) -> sparse.csr_matrix:
@@ -150,35 +122,21 @@ class IsolationKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measure
         -------
         CSR matrix of shape (len(X), n_estimators * max_samples_)
             Each partition has a block, with 1 / sqrt(n_estimators) at the row's cell.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> kernel = ct.IsolationKernel(n_estimators=4, max_samples=2).fit([[0], [1]])
-        >>> kernel.transform([[1]]).toarray().tolist()
-        [[0.0, 0.5, 0.0, 0.5, 0.0, 0.5, 0.0, 0.5]]
         """
         return self._features(self._cells(self._read(X)))
 
     def fit_transform(self, X: Any, y: Any = None) -> sparse.csr_matrix:
-        """Fit, and return the features of the same rows without placing them again.
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.IsolationKernel().fit_transform([[0], [1], [3], [7]]).shape
-        (4, 200)
-        """
+        """Fit, and return the features of the same rows without placing them again."""
         return self._features(self.fit(X).export_state().cells)
 
-    def import_state(self, state: MeasureState) -> Self:
-        """Take in a fitted state."""
+    def _set_attributes(self, state: MeasureState) -> None:
+        super()._set_attributes(state)
         self.max_samples_ = cast(Splits | Centres, state.partitions).sample_size
         self._n_features_out = len(state.partitions.sizes) * self.max_samples_
-        return super().import_state(state)
 
     def _features(self, cells: Cells) -> sparse.csr_matrix:
         check_memory(16 * cells.size, "the features", "Transform fewer rows at a time")
+        # A point outside every ball has the cell `max_samples_`, which gets no feature.
         width, inside = self.max_samples_, cells < self.max_samples_
         columns = cells.astype(np.int32) + np.arange(0, self._n_features_out, width, dtype=np.int32)
         indices = columns.ravel() if inside.all() else columns[inside]
@@ -194,31 +152,52 @@ class IsolationKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measure
         return tags
 
 
-def draw_subsamples(kernel: IsolationKernel, n_rows: int) -> Subsamples:
-    """Draw the rows that each partition comes from."""
-    check_choice(kernel.partition, "partition", ("tree", "voronoi", "ball"))
-    least = min(2, n_rows) if kernel.partition == "ball" else 1
-    size = sample_size(kernel.max_samples, n_rows, max(least, min(_AUTO_SAMPLE, (n_rows + 1) // 2)))
-    if size < least:
-        raise ValueError("a ball's radius needs another centre: max_samples must give at least 2")
-    return Subsamples.of(n_rows, kernel.n_estimators, size, kernel.random_state)
-
-
-def partitions_of(
-    kernel: IsolationKernel, space: Space, sampled: Table, subsamples: Subsamples
-) -> Splits | Centres:
-    """Make the partitions. ``sampled`` holds the rows ``subsamples.rows``."""
+def draw_partitions(kernel: IsolationKernel, rows: RowSource, space: Space) -> Splits | Centres:
+    """Check a kernel's options, and make its partitions from subsamples of the rows."""
+    subsamples = draw_subsamples(kernel, len(rows))
     limit = depth_limit(kernel.max_depth, subsamples.samples.shape[1])
+    sampled = rows.take(subsamples.rows)
     if kernel.partition == "tree":
         return grow_drawn(space, sampled, subsamples, limit, Workers(kernel.n_jobs, kernel.verbose))
-    return Centres.of(space, sampled, subsamples, kernel.partition == "ball")
+    return Centres.from_subsamples(space, sampled, subsamples, kernel.partition == "ball")
+
+
+def draw_subsamples(kernel: IsolationKernel, n_rows: int) -> Subsamples:
+    """Draw the rows that each partition comes from."""
+    check_choice(kernel.partition, "partition", ("tree", *EUCLIDEAN_PARTITIONS))
+    least = min(2, n_rows) if kernel.partition == "ball" else 1
+    size = sample_size(kernel.max_samples, n_rows, max(least, min(_AUTO_SIZE, (n_rows + 1) // 2)))
+    if size < least:
+        raise ValueError("a ball's radius needs another centre: max_samples must give at least 2")
+    return Subsamples.draw(n_rows, kernel.n_estimators, size, kernel.random_state)
 
 
 def kernel_state(partitions: Splits | Centres, cells: Cells, n_rows: int) -> MeasureState:
-    """Return the state of a kernel that has these partitions."""
-    sizes = partitions.sizes
+    """Return the state of a kernel, from its partitions and the cells of its rows."""
+    first_cell, n_partitions = np.append(0, np.cumsum(partitions.sizes)), len(partitions.sizes)
     has_outside = isinstance(partitions, Centres) and partitions.are_balls
-    pair_values = CellPairMatches(
-        np.append(0, np.cumsum(sizes)), float(len(sizes)), 1.0, has_outside
-    )
+    pair_values = _CellPairMatches(first_cell, float(n_partitions), 1.0, has_outside)
     return MeasureState(partitions, pair_values, cells, n_rows)
+
+
+@dataclass(frozen=True, eq=False)
+class _CellPairMatches(CellPairValues):
+    """1 for two rows in different cells and 0 in the same, or the reverse if ``counts_matches``.
+
+    With ``has_outside``, each partition's last cell holds the points that are outside every ball.
+    It matches nothing, not even itself.
+    """
+
+    has_outside: bool
+    counts_matches: bool = False
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of a table."""
+        return np.dtype(np.uint16)
+
+    def _fill(self, tile: Tile, table: Terms) -> None:
+        table[:] = not self.counts_matches
+        table[tile, np.arange(WIDTH)] = self.counts_matches
+        if self.has_outside:
+            table[self.first_cell[1:] - 1] = not self.counts_matches

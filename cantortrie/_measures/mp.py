@@ -1,4 +1,8 @@
-"""One partition for each column, and the terms of m_p over them."""
+"""The m_p dissimilarity.
+
+Each column is one partition, whose cells are its bins. The term of two bins is the number of fitted
+rows in the region that covers both, to the power p.
+"""
 
 import math
 from dataclasses import dataclass
@@ -12,158 +16,26 @@ from cantortrie._core.compiled import kernel
 from cantortrie._core.jobs import Workers
 from cantortrie._core.limits import MAX_ROWS
 from cantortrie._core.vectors import WIDTH
+from cantortrie._data.ranks import Keys
 from cantortrie._data.table import Column, Table
 from cantortrie._forest.keys import MISSING, KeyScale, Space
 from cantortrie._forest.splits import Cells, empty_cells
-from cantortrie._measures.engine import CellPairValues
+from cantortrie._measures.engine import CellPairValues, Formula, Indices, Terms, Tile
 from cantortrie._measures.measure import Measure, MeasureState
 
-_SPECIAL = 2  # After a column's bins come two more cells: unseen categories, and gaps.
-
-
-@dataclass(frozen=True, eq=False)
-class Bins:
-    """For each column, the greatest key in each of its bins but the last.
-
-    If ``unbinned``, a numeric column's odd cells are its values, and the even ones lie between.
-    """
-
-    space: Space
-    edges: tuple[NDArray[np.int64], ...]
-    unbinned: bool = False
-
-    @classmethod
-    def of(cls, table: Table, n_bins: int | None) -> "Bins":
-        """Give each category a bin, and bin numbers by rank."""
-        space = Space.of(table)
-        return cls(
-            space,
-            tuple(_edges(a, c, n_bins) for a, c in zip(space.axes, table.columns, strict=True)),
-            unbinned=n_bins is None,
-        )
-
-    @property
-    def sizes(self) -> NDArray[np.intp]:
-        """The number of cells of each column."""
-        return np.array([len(edges) + 1 + _SPECIAL for edges in self.edges])
-
-    def cells(self, table: Table, workers: Workers) -> Cells:
-        """Return each row's cell in each column."""
-        cells = empty_cells(len(table), self.sizes)
-
-        def place(at: int) -> None:
-            column, edges, scale = table.columns[at], self.edges[at], self.space.axes[at]
-            keys = scale.keys(column)
-            found = np.where(keys == MISSING, len(edges) + 1, edges.searchsorted(keys))
-            if (
-                self.unbinned
-                and scale.low is not None
-                and not scale.counts_whole_units(column.values)
-            ):
-                hits = np.flatnonzero((found % 2 == 1) & (keys != MISSING))
-                found[hits] -= scale.steps(column.values[hits]) != keys[hits]  # Just below a value.
-            is_gap = self.space.schema.fields[at].blank or column.missing
-            cells[:, at] = found if is_gap is None else np.where(is_gap, len(edges) + 2, found)
-
-        workers.run(place, range(len(self.edges)), "Binning columns")
-        return cells
-
-    def count(self, cells: Cells) -> NDArray[np.int64]:
-        """Count the rows in each cell of each column in turn."""
-        return np.concatenate(
-            [np.bincount(c, minlength=n) for c, n in zip(cells.T, self.sizes, strict=True)]
-        )
-
-
-def _edges(scale: KeyScale, column: Column, n_bins: int | None) -> NDArray[np.int64]:
-    if scale.categories:
-        return np.arange(len(scale.categories) - 1)
-    keys = scale.keys(column)
-    values, counts = np.unique(keys[keys != MISSING], return_counts=True)
-    if n_bins is None:  # The stretches between the values are cells too, which hold no row.
-        return np.stack([values - 1, values], axis=1).ravel()
-    return values[:-1] if len(values) <= n_bins else equal_frequency_edges(values, counts, n_bins)
-
-
-def equal_frequency_edges(
-    values: NDArray[np.int64], counts: NDArray[np.int64], n_bins: int
-) -> NDArray[np.int64]:
-    """Bin distinct rising keys. Equal ones stay together, in the bin of their middle rank."""
-    bins = (2 * np.cumsum(counts) - counts) * n_bins // (2 * counts.sum())
-    return np.asarray(values[:-1][np.diff(bins) > 0])
-
-
-@dataclass(frozen=True, eq=False)
-class CellPairRegions(CellPairValues):
-    """The rows in the region of a column that covers two cells, to the power p or in logs."""
-
-    counts: NDArray[np.int64]
-    is_nominal: NDArray[np.bool_]
-    n_rows: int
-
-    @classmethod
-    def of(cls, bins: Bins, counts: NDArray[np.int64], power: float) -> "CellPairRegions":
-        """Keep the counts whole, so that for p = 1 and 2 the sums, and so the ties, are exact."""
-        n_rows = int(counts.sum()) // len(bins.edges)
-        scale = len(bins.edges) * float(n_rows) ** power
-        return cls(
-            np.append(0, np.cumsum(bins.sizes)), scale, power, counts, bins.space.is_nominal, n_rows
-        )
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The dtype of a table."""
-        return np.dtype(np.float64)
-
-    def _fill(self, tile: NDArray[np.int32], table: NDArray[Any]) -> None:
-        _count_regions(
-            tile, self.first_cell, self.counts, self.is_nominal, self.n_rows, self.power, table
-        )
-
-
-@kernel
-def _count_regions(
-    tile: NDArray[np.int32],
-    first_cell: NDArray[np.intp],
-    counts: NDArray[np.int64],
-    is_nominal: NDArray[np.bool_],
-    n_rows: int,
-    power: float,
-    table: NDArray[np.float64],
-) -> None:
-    before = np.cumsum(counts) - counts
-    for column in range(len(tile)):
-        first_special = first_cell[column + 1] - _SPECIAL
-        for cell in range(first_cell[column], first_cell[column + 1]):
-            for lane in range(WIDTH):
-                low, high = min(cell, tile[column, lane]), max(cell, tile[column, lane])
-                if low == high:
-                    rows = counts[low]
-                elif is_nominal[column]:
-                    rows = counts[low] + counts[high]
-                elif high >= first_special:  # No stretch of values reaches a gap.
-                    rows = n_rows
-                else:
-                    rows = before[high] + counts[high] - before[low]
-                size = float(max(rows, 1))
-                if power == 2:
-                    table[cell, lane] = size * size
-                else:
-                    table[cell, lane] = size**power if power else np.log(size / n_rows)
-
-
-_LARGEST_POWER_OF_TEN = 300
-_LEAST_POWER = 1e-6  # Below this, the root at the end would magnify rounding errors.
+_N_EXTRA_CELLS = 2  # After a column's bins come one cell for unseen categories and one for missing.
+_MAX_POWER_OF_TEN = 300  # Floats end near 1e308, which leaves room for a sum over the columns.
+_MIN_POWER = 1e-6  # Below this, the root at the end would magnify rounding errors.
 
 
 class MpDissimilarity(Measure):
     """The power mean, over the columns, of the share of fitted rows that lies between two points.
 
     In a numeric or ordered column, the region runs from one point's bin to the other's. In a
-    nominal one, it is the two categories, and a gap is a category. Elsewhere a gap and a value
-    span the whole column. An empty region counts as one row. Nothing is random, and only the
-    ranks of the values matter, so it cannot see an empty stretch between two clusters. A
-    row's dissimilarity to itself is not 0.
+    nominal one, it is the two categories, and missing values form a category. In other columns, the
+    region between a missing value and any value is the whole column. An empty region counts as one
+    row. Nothing is random, and only the ranks of the values matter, so it cannot see empty space
+    between two clusters. A row's dissimilarity to itself is not 0.
 
     Parameters
     ----------
@@ -207,17 +79,11 @@ class MpDissimilarity(Measure):
         Parameters
         ----------
         X : array, list of rows or data frame
-            Numbers, dates, durations, booleans or categories, with or without gaps.
+            Numbers, dates, durations, booleans or categories, with or without missing values.
         y : ignored
-
-        Examples
-        --------
-        >>> import cantortrie as ct
-        >>> ct.MpDissimilarity().fit([[0], [1], [3]]).n_samples_fit_
-        3
         """
         table = self._read_for_fit(X)
-        bins = Bins.of(table, bin_limit(self.n_bins, len(table)))
+        bins = Bins.from_table(table, bin_limit(self.n_bins, len(table)))
         cells = bins.cells(table, self._workers)
         return self.import_state(mp_state(bins, bins.count(cells), cells, self.p))
 
@@ -231,11 +97,140 @@ def bin_limit(n_bins: Any, n_rows: int) -> int | None:
     return None if n_bins is None else check_integer(n_bins, "n_bins", 1, MAX_ROWS)
 
 
-def mp_state(bins: Bins, counts: NDArray[np.int64], cells: Cells, p: Any) -> MeasureState:
-    """Return the state of m_p over some counted bins."""
+def mp_state(bins: "Bins", counts: NDArray[np.int64], cells: Cells, p: Any) -> MeasureState:
+    """Check ``p``, and return the state of m_p from the bins and the rows counted in them."""
     n_rows = int(counts.sum()) // len(bins.edges)
-    # Beyond this, the number of rows to the power p would overflow.
-    power = check_number(p, "p", 0, _LARGEST_POWER_OF_TEN // math.log10(max(n_rows, 2)))
-    if 0 < power < _LEAST_POWER:
-        raise ValueError(f"p must be 0 or at least {_LEAST_POWER:g}, not {power:g}")
-    return MeasureState(bins, CellPairRegions.of(bins, counts, power), cells, n_rows)
+    # Above the upper limit, the number of rows to the power p would overflow.
+    power = check_number(p, "p", 0, _MAX_POWER_OF_TEN // math.log10(max(n_rows, 2)))
+    if 0 < power < _MIN_POWER:
+        raise ValueError(f"p must be 0 or at least {_MIN_POWER:g}, not {power:g}")
+    formula = np.append(0, np.cumsum(bins.sizes)), len(bins.edges) * float(n_rows) ** power, power
+    regions = CellPairRegions(*formula, counts, bins.space.is_nominal, n_rows)
+    return MeasureState(bins, regions, cells, n_rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """The `Partitions` of m_p: the bins of each column.
+
+    Attributes
+    ----------
+    edges : tuple of arrays
+        For each column, the greatest key in each of its bins but the last.
+    unbinned : bool
+        Whether each fitted value of a numeric column has a cell of its own. Those are the odd
+        cells, and the even ones are the intervals between them.
+    """
+
+    space: Space
+    edges: tuple[Keys, ...]
+    unbinned: bool = False
+
+    @classmethod
+    def from_table(cls, table: Table, n_bins: int | None) -> "Bins":
+        """Give each category a bin, and bin numbers by rank."""
+        space = Space.from_table(table)
+        pairs = zip(space.axes, table.columns, strict=True)
+        return cls(space, tuple(_edges(*pair, n_bins) for pair in pairs), n_bins is None)
+
+    @property
+    def sizes(self) -> Indices:
+        """The number of cells of each column."""
+        return np.array([len(edges) + 1 + _N_EXTRA_CELLS for edges in self.edges])
+
+    def cells(self, table: Table, workers: Workers) -> Cells:
+        """Return each row's cell in each column."""
+        cells = empty_cells(len(table), self.sizes)
+
+        def place(at: int) -> None:
+            column, edges, scale = table.columns[at], self.edges[at], self.space.axes[at]
+            keys = scale.keys(column)
+            found = np.where(keys == MISSING, len(edges) + 1, edges.searchsorted(keys))
+            is_unbinned = self.unbinned and scale.low is not None
+            if is_unbinned and not scale.counts_whole_units(column.values):
+                # A value finer than the fitted unit may have been rounded up onto a fitted value.
+                # It belongs to the interval just below.
+                hits = np.flatnonzero((found % 2 == 1) & (keys != MISSING))
+                found[hits] -= scale.exact_units(column.values[hits]) != keys[hits]
+            missing = self.space.schema.fields[at].blank or column.missing
+            cells[:, at] = found if missing is None else np.where(missing, len(edges) + 2, found)
+
+        workers.run(place, range(len(self.edges)), "Binning columns")
+        return cells
+
+    def count(self, cells: Cells) -> NDArray[np.int64]:
+        """Count the rows in each cell, for one column after another."""
+        pairs = zip(cells.T, self.sizes, strict=True)
+        return np.concatenate([np.bincount(column, minlength=size) for column, size in pairs])
+
+
+def _edges(scale: KeyScale, column: Column, n_bins: int | None) -> Keys:
+    if scale.categories:
+        return np.arange(len(scale.categories) - 1)
+    keys = scale.keys(column)
+    values, counts = np.unique(keys[keys != MISSING], return_counts=True)
+    if n_bins is None:  # The intervals between the values are cells too, which hold no fitted row.
+        return np.stack([values - 1, values], axis=1).ravel()
+    return equal_frequency_edges(values, counts, n_bins)
+
+
+def equal_frequency_edges(values: Keys, counts: NDArray[np.int64], n_bins: int) -> Keys:
+    """Return the edges of at most ``n_bins`` bins, from distinct rising keys and their counts."""
+    if len(values) <= n_bins:
+        return values[:-1]
+    # Equal values stay together, in the bin of their middle rank. Doubling keeps that rank whole.
+    bins = (2 * np.cumsum(counts) - counts) * n_bins // (2 * counts.sum())
+    return np.asarray(values[:-1][np.diff(bins) > 0])
+
+
+@dataclass(frozen=True, eq=False)
+class CellPairRegions(CellPairValues):
+    """The rows in the region of a column that covers two cells, to the power p.
+
+    For p = 0, the term is the logarithm of their share. Otherwise the counts are not divided until
+    the end, so that for p = 1 and 2 the sums, and so the ties, are exact.
+    """
+
+    counts: NDArray[np.int64]
+    is_nominal: NDArray[np.bool_]
+    n_rows: int
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of a table."""
+        return np.dtype(np.float64)
+
+    def _fill(self, tile: Tile, table: Terms) -> None:
+        _fill_regions(tile, self.formula, self.counts, self.is_nominal, self.n_rows, table)
+
+
+@kernel
+def _fill_regions(
+    tile: Tile,
+    formula: Formula,
+    counts: NDArray[np.int64],
+    is_nominal: NDArray[np.bool_],
+    n_rows: int,
+    table: Terms,
+) -> None:
+    """Write a table. The rows in a range of bins are a difference of cumulative counts."""
+    first_cell, _, power = formula
+    before = np.cumsum(counts) - counts
+    for column in range(len(tile)):
+        first_extra = first_cell[column + 1] - _N_EXTRA_CELLS
+        for cell in range(first_cell[column], first_cell[column + 1]):
+            for lane in range(WIDTH):
+                low, high = min(cell, tile[column, lane]), max(cell, tile[column, lane])
+                if low == high:
+                    rows = counts[low]
+                elif is_nominal[column]:
+                    rows = counts[low] + counts[high]
+                elif high >= first_extra:  # No range of values reaches a missing one.
+                    rows = n_rows
+                else:
+                    rows = before[high] + counts[high] - before[low]
+                size = float(max(rows, 1))
+                if power == 2:  # The default avoids the slow general power.
+                    table[cell, lane] = size * size
+                else:
+                    table[cell, lane] = size**power if power else np.log(size / n_rows)

@@ -14,7 +14,6 @@ except ImportError as error:
 
 from cantortrie.distributed._compare import compare
 from cantortrie.distributed._divergence import coding_divergence
-from cantortrie.distributed._fit import fit
-from cantortrie.distributed._queries import dissimilarity, kneighbors
+from cantortrie.distributed._measures import dissimilarity, fit, kneighbors
 
 __all__ = ["coding_divergence", "compare", "dissimilarity", "fit", "kneighbors"]

@@ -17,8 +17,7 @@ from sklearn.exceptions import NotFittedError
 
 import cantortrie as ct
 from cantortrie import distributed
-from cantortrie.distributed import _divergence, _queries
-from cantortrie.distributed import _fit as _ranks
+from cantortrie.distributed import _divergence, _measures
 from tests.forest.test_mixed import mixed
 
 MEASURES = [
@@ -69,7 +68,7 @@ def test_measures_on_arrays(measure, seed):
 
 @pytest.mark.parametrize("measure", MEASURES, ids=str)
 def test_measures_on_mixed_frames_whose_partitions_differ(measure):
-    frame = mixed(0, 60).sort_values("kind", ignore_index=True)  # Some partitions are all gaps.
+    frame = mixed(0, 60).sort_values("kind", ignore_index=True)  # Some partitions are all missing.
     frame["price"] = [Decimal(n) / 10 ** (n // 20) for n in range(60)]
     y = pd.Series(list("abc")).repeat(20).reset_index(drop=True)
     kept = frame[frame.index // 5 != 2]
@@ -100,8 +99,8 @@ def test_a_continuous_target_is_ignored():
 
 
 def test_long_partitions_are_cut_into_blocks(monkeypatch):
-    monkeypatch.setattr(_queries, "_LONGEST_SIDE", 8)
-    monkeypatch.setattr(_queries, "_MOST_CELLS_IN_AN_INDEX", 7 * 6)
+    monkeypatch.setattr(_measures, "_MAX_BLOCK_SIDE", 8)
+    monkeypatch.setattr(_measures, "_MAX_INDEX_CELLS", 7 * 6)
     X = np.random.default_rng(0).normal(size=(25, 2))
     measure, lazy = clone(MEASURES[0]).fit(X), da.from_array(X, chunks=20)
     square = distributed.dissimilarity(measure, lazy, zero_diagonal=True)
@@ -120,7 +119,7 @@ def test_bins_are_exact(seed, n_bins):
     measure = ct.MpDissimilarity(n_bins=n_bins)
     expected = clone(measure).fit(X).export_state().partitions.edges
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_ranks, "_MOST_PARTS", 16)
+        patch.setattr(_measures, "_MAX_PARTS", 16)
         edges = distributed.fit(measure, chunked(X, random)).export_state().partitions.edges
     assert all(map(np.array_equal, edges, expected))
 
@@ -251,7 +250,7 @@ def test_bad_input(job, error, message):
     assert not hasattr(MASS, "forest_")
 
 
-def test_a_measure_that_fills_gaps_is_fitted_in_memory_and_used_anywhere():
+def test_a_measure_that_imputes_is_fitted_in_memory_and_used_anywhere():
     random = np.random.default_rng(0)
     X = np.where(random.random((60, 4)) < 0.3, np.nan, random.normal(size=(60, 4)).cumsum(axis=1))
     measure, lazy = ct.MassDissimilarity(7, missing="impute"), da.from_array(X, chunks=(7, 4))

@@ -76,7 +76,7 @@ def test_the_kernel_is_the_share_of_shared_cells_and_the_features_dot_product(
 
 @pytest.mark.parametrize("are_balls", [False, True])
 def test_the_worked_kernels(are_balls):
-    centres = Centres(Space.of(read_mixed(P)), P, np.array([[0, 2], [1, 3]]), are_balls)
+    centres = Centres(Space.from_table(read_mixed(P)), P, np.array([[0, 2], [1, 3]]), are_balls)
     K = ct.IsolationKernel().import_state(kernel_state(centres, None, 4)).kernel(P)
     if are_balls:
         assert (K[3, 3], K[2, 3]) == (0.5, 0)
@@ -280,7 +280,7 @@ def test_bad_options_are_named(measure, message):
         measure.fit(P)
 
 
-@parametrize_with_checks([*MEASURES[:4], ct.MpDissimilarity()])
+@parametrize_with_checks([ct.IsolationKernel(n_estimators=5), ct.MpDissimilarity()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 

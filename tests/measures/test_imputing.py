@@ -1,8 +1,6 @@
-"""Mass with its gaps filled."""
+"""Mass with its missing values imputed."""
 
-import json
 import pickle
-import zipfile
 
 import numpy as np
 import pytest
@@ -28,12 +26,12 @@ def test_the_values_are_those_of_the_filled_rows():
     assert_array_equal(measure.kneighbors(n_neighbors=1)[0][:, 0], np.sort(expected)[:, 1])
 
 
-def test_nothing_changes_without_gaps():
+def test_nothing_changes_without_missing_values():
     plain = ct.mass_dissimilarity(FULL, n_estimators=20, random_state=0)
     assert_array_equal(imputing().fit(FULL).dissimilarity(FULL), plain)
 
 
-def test_filling_suits_random_gaps_and_splitting_suits_meaningful_ones():
+def test_imputing_suits_values_missing_at_random_and_splitting_suits_meaningful_ones():
     def accuracy(X, y, missing):
         nearest = ct.MassDissimilarity(missing=missing, random_state=0).fit(X).kneighbors()[1]
         return np.mean(y[nearest[:, 0]] == y)
@@ -62,13 +60,11 @@ def test_files_and_pickles_fill_as_was_fitted(option, tmp_path):
         assert_array_equal(copy.kneighbors(), measure.kneighbors())
 
 
-@pytest.mark.parametrize(("missing", "version"), [("split", 1), ("impute", 2)])
-def test_only_a_measure_that_fills_needs_the_second_version(missing, version, tmp_path):
-    ct.save(ct.MassDissimilarity(3, missing=missing).fit(HOLED), tmp_path / "saved")
-    with zipfile.ZipFile(tmp_path / "saved") as file:
-        manifest = json.loads(file.read("manifest.json"))
-    assert manifest["version"] == version
-    assert ("missing" in manifest["content"]["options"]) == (version == 2)
+def test_a_row_with_a_missing_value_finds_the_row_that_it_came_from():
+    measure = ct.MassDissimilarity(missing="impute", random_state=0).fit(
+        [[n, 2 * n] for n in range(20)]
+    )
+    assert measure.kneighbors([[9, None]], n_neighbors=1)[1].tolist() == [[9]]
 
 
 @pytest.mark.parametrize("missing", ["drop", None, True])

@@ -28,7 +28,7 @@ def fit(X, n_estimators=20, **options):
 
 def test_the_worked_values():
     forest = ct.PartitionForest().import_state(worked_census())
-    measure = ct.MassDissimilarity().import_state(MassState.of(forest, False))
+    measure = ct.MassDissimilarity().import_state(MassState.from_forest(forest, False))
     P = [[0], [1], [3], [7]]
     quarters = [[1, 3, 3, 4], [3, 2, 2, 4], [3, 2, 2, 4], [4, 4, 4, 1]]
     assert (4 * measure.dissimilarity(P)).tolist() == quarters
@@ -68,7 +68,7 @@ def test_masses_and_sums_that_need_wider_numbers(factor, n_trees):
     plain = fit(X, n_trees)
     state = plain.forest_.export_state()
     heavy = ct.PartitionForest().import_state(replace(state, counts=state.counts * factor))
-    measure = ct.MassDissimilarity().import_state(MassState.of(heavy, False))
+    measure = ct.MassDissimilarity().import_state(MassState.from_forest(heavy, False))
     assert np.array_equal(measure.dissimilarity(X), plain.dissimilarity(X))
     assert np.array_equal(measure.kneighbors(X), plain.kneighbors(X))
 
@@ -166,6 +166,6 @@ def test_ctrl_c_leaves_the_remaining_jobs_undone(n_jobs):
     assert len(done) < 20
 
 
-@parametrize_with_checks([ct.PartitionForest(), ct.MassDissimilarity()])
+@parametrize_with_checks([ct.PartitionForest(5), ct.MassDissimilarity(5)])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
