@@ -1,103 +1,71 @@
-"""Long work as short jobs, which gives threads, a progress bar and a prompt Ctrl-C."""
+"""Long work as a sequence of short jobs, which gives threads, a progress bar and a prompt Ctrl-C.
+
+Kernels release the GIL, so plain threads run them in parallel. A pool lasts for one call.
+"""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
 from cantortrie._core.checks import check_integer
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
-Other = TypeVar("Other")
 
+# One pass over fewer rows than this is too short to repay the start of a pool.
+_ROWS_FOR_THREADS = 2**16
 
-class _Turns:
-    """Lets jobs start jobs of their own, while no more than some threads work at any time."""
-
-    _local = threading.local()
-
-    def __init__(self, n_threads: int) -> None:
-        self.n_threads, self.is_over = n_threads, False
-        self._free = threading.Semaphore(n_threads)
-
-    @classmethod
-    def of_this_job(cls) -> "_Turns | None":
-        """Return the turns that this thread takes, if it is doing a job."""
-        return getattr(cls._local, "turns", None)
-
-    def take(self, work: Callable[[Job], Result], job: Job) -> Result:
-        """Do a job in one of the pool's threads."""
-        with self._free:
-            if self.is_over:
-                raise InterruptedError("the work that this job belongs to has ended")
-            self._local.turns = self
-            return work(job)
-
-    @contextmanager
-    def lent(self) -> Iterator[None]:
-        """Give up a job's turn while it waits."""
-        self._free.release()
-        try:
-            yield
-        finally:
-            self._free.acquire()
+_this_thread = threading.local()  # Its `is_worker` is set in the threads of a pool.
 
 
 @dataclass(frozen=True)
 class Workers:
-    """How to run jobs: scikit-learn's ``n_jobs``, and whether to show progress."""
+    """How to run jobs: scikit-learn's ``n_jobs``, and whether to show progress.
+
+    Jobs that a job starts run in its own thread, so no more than ``n_jobs`` threads work at once.
+    """
 
     n_jobs: int | None = None
     verbose: Any = False
 
     def __post_init__(self) -> None:
+        # A negative number counts back from all the processors, and no machine has 2**16.
         if self.n_jobs is not None and check_integer(self.n_jobs, "n_jobs", -(2**16)) == 0:
             raise ValueError("n_jobs must not be 0: use None or 1 for one thread, and -1 for all")
 
     @property
     def n_threads(self) -> int:
-        """The threads that ``n_jobs`` stands for."""
+        """The number of threads that ``n_jobs`` stands for, or 1 inside a pool."""
         from joblib import effective_n_jobs
 
-        if self.n_jobs is None and (outer := _Turns.of_this_job()):
-            return outer.n_threads  # A job's thread does not see joblib's configuration.
-        return int(effective_n_jobs(self.n_jobs))
+        return 1 if hasattr(_this_thread, "is_worker") else int(effective_n_jobs(self.n_jobs))
 
     def map(
         self, work: Callable[[Job], Result], jobs: Sequence[Job], title: str
     ) -> Iterator[Result]:
-        """Yield the result of each job, in order. Few results wait to be taken at any time."""
-        results = self._threaded(work, jobs) if len(jobs) > 1 else map(work, jobs)
-        return self._shown(results, len(jobs), title)
-
-    def both(
-        self, first: Callable[[], Result], second: Callable[[], Other]
-    ) -> tuple[Result, Other]:
-        """Do two things side by side, unless their progress bars would garble each other."""
-        workers = ALONE if self.verbose else self
-        one, other = workers.map(lambda work: work(), [first, second], "")
-        return cast(Result, one), cast(Other, other)
+        """Yield the result of each job, in order. Only a few results are held at any time."""
+        results = self._in_threads(work, jobs) if len(jobs) > 1 else map(work, jobs)
+        return self._with_progress(results, len(jobs), title)
 
     def each(self, steps: Sequence[Job], title: str) -> Iterator[Job]:
-        """Yield steps that must be taken in turn, and show the progress."""
-        return self._shown(iter(steps), len(steps), title)
+        """Yield steps that must be taken one after another, and show the progress."""
+        return self._with_progress(iter(steps), len(steps), title)
 
     def run(self, work: Callable[[Job], object], jobs: Sequence[Job], title: str) -> None:
-        """Do jobs that write their own results."""
+        """Run jobs that store their own results."""
         for _ in self.map(work, jobs, title):
             pass
 
-    def _shown(self, results: Iterator[Result], total: int, title: str) -> Iterator[Result]:
+    def _with_progress(self, results: Iterator[Result], total: int, title: str) -> Iterator[Result]:
         if not self.verbose:
             return results
         from tqdm.auto import tqdm
 
         return cast(Iterator[Result], iter(tqdm(results, desc=title, total=total)))
 
-    def _threaded(self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
-        from collections import deque
+    def _in_threads(self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
         from concurrent.futures import Future, ThreadPoolExecutor
 
         n_threads = min(self.n_threads, len(jobs))
@@ -105,30 +73,30 @@ class Workers:
             yield from map(work, jobs)
             return
         # Unlike joblib's, this pool can wait for a slow consumer, and does not poll for results.
-        pool = ThreadPoolExecutor(n_threads)
-        waiting: deque[Future[Result]] = deque()
-        outer = _Turns.of_this_job()
-        turns, idle = outer or _Turns(self.n_threads), outer.lent if outer else nullcontext
-
-        def next_result() -> Result:
-            with idle():
-                return waiting.popleft().result()
-
+        pool = ThreadPoolExecutor(n_threads, initializer=_mark_as_worker)
+        pending: deque[Future[Result]] = deque()
         try:
             for job in jobs:
-                waiting.append(pool.submit(turns.take, work, job))
-                if len(waiting) > 2 * n_threads:
-                    yield next_result()
-            while waiting:
-                yield next_result()
-        finally:
-            if not outer:
-                turns.is_over = True
-            with idle():
-                pool.shutdown(cancel_futures=True)
+                pending.append(pool.submit(work, job))
+                # With one job running and one queued for each thread, none of them is left idle.
+                if len(pending) > 2 * n_threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:  # After an error or Ctrl-C, only the jobs that have started are finished.
+            pool.shutdown(cancel_futures=True)
 
 
 ALONE = Workers(1)
+
+
+def _mark_as_worker() -> None:
+    _this_thread.is_worker = True
+
+
+def for_rows(workers: Workers, n_rows: int) -> Workers:
+    """Return the workers for single passes over some rows, which are too brief to show progress."""
+    return replace(workers, verbose=False) if n_rows >= _ROWS_FOR_THREADS else ALONE
 
 
 def spans(length: int, size: int) -> list[slice]:

@@ -1,20 +1,139 @@
-"""Dense ranks of a column's values, and the conversion of floats to sortable integer keys.
+"""Columns reduced to the ranks of their values, and floats as sortable integer keys.
 
-A *key* is a 64-bit integer that sorts and ties exactly as its value does. With keys, one compiled
-kernel serves floats, large integers and dates, and rounds none of them.
+A *code* is the position of a value among the distinct values of its column. A *key* is a 64-bit
+integer that sorts and ties exactly as its value does. With either, one compiled kernel serves
+floats, large integers and dates, and rounds none of them.
 """
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._core.compiled import kernel
+from cantortrie._core.jobs import ALONE, Workers, for_rows
 from cantortrie._data.exact import Array
+from cantortrie._data.table import Column, Table
 
 Keys = NDArray[np.int64]
+Hashes = NDArray[np.uint64]
 
 # A packed key uses this many of its 63 bits. The spare one absorbs the carry that can arise when
 # the key and the lowest key are each rounded down before they are subtracted.
 _PACKED_BITS = 62
+
+
+@dataclass(frozen=True, eq=False)
+class RankedColumn:
+    """A column of which only the order of the values is left, or only which of them are equal.
+
+    Attributes
+    ----------
+    position : int
+        The column's position in its table.
+    codes : int32 array of shape (n_rows,)
+        Each row's position among the distinct values, or `n_values` if its value is missing.
+    sizes : int64 array of shape (n_values + 1,)
+        The number of rows with each code.
+    is_nominal : bool
+        Whether the values are categories with no order.
+    """
+
+    position: int
+    codes: NDArray[np.int32]
+    sizes: NDArray[np.int64]
+    is_nominal: bool
+
+    @property
+    def n_values(self) -> int:
+        """The number of distinct values."""
+        return len(self.sizes) - 1
+
+    @property
+    def has_missing(self) -> bool:
+        """Whether any value is missing."""
+        return bool(self.sizes[-1])
+
+    @cached_property
+    def cumulative_sizes(self) -> NDArray[np.int64]:
+        """For each distinct value, the number of rows that have it or a lower one."""
+        return np.cumsum(self.sizes[:-1])
+
+    @property
+    def mid_ranks(self) -> NDArray[np.float64]:
+        """For each distinct value, the share of the values below it, counting half of its own."""
+        n_present = self.cumulative_sizes[-1] if self.n_values else 1
+        return np.asarray((self.cumulative_sizes - self.sizes[:-1] / 2) / n_present)
+
+
+def rank_columns(table: Table, workers: Workers = ALONE) -> list[RankedColumn]:
+    """Rank the columns of a table, and leave out the constant ones."""
+    ranked = for_rows(workers, len(table)).map(
+        lambda at: rank_column(table.columns[at], at), range(len(table.columns)), "Ranking"
+    )
+    return [column for column in ranked if column.n_values + column.has_missing > 1]
+
+
+def rank_column(column: Column, position: int = 0) -> RankedColumn:
+    """Rank one column, which stands at ``position`` in its table."""
+    codes, sizes = dense_ranks(column.present)
+    if column.missing is not None:
+        present, codes = codes, np.full(len(column.values), len(sizes) - 1, dtype=np.int32)
+        codes[~column.missing], sizes[-1] = present, len(codes) - len(present)
+    is_nominal = column.field.kind == "category" and not column.ordered
+    return RankedColumn(position, codes, sizes, is_nominal)
+
+
+def by_content(
+    columns: Sequence[RankedColumn], names: Sequence[Any], groups: NDArray[np.int32]
+) -> tuple[list[RankedColumn], list[int]]:
+    """Sort columns, their categories and the groups by hashes of what they hold.
+
+    A search takes the first of equally good answers. In this order, that choice depends on no name
+    and no position, unless swapping two things leaves the table the same.
+
+    Returns
+    -------
+    columns : list of RankedColumn
+        In order, with their categories renumbered.
+    groups : list of int
+        In order.
+    """
+    # Hashes are combined by addition, modulo 2**64, so the order of the terms does not matter.
+    rows = np.zeros(len(groups), dtype=np.uint64)
+    for column in columns:
+        rows += _hash(_hashable(column))
+    group_hashes = _sum_by_code(_hash(rows), groups, int(groups.max()) + 1)
+    rows = _hash(rows + _hash(group_hashes)[groups])
+
+    keyed = []
+    for column in columns:
+        # Each row's hash is weighted by an odd factor, which loses none of its bits.
+        content = int(rows @ (2 * _hashable(column).astype(np.uint64) + 1))
+        if column.is_nominal:
+            category_hashes = _sum_by_code(rows, column.codes, len(column.sizes))
+            order = np.append(np.argsort(category_hashes[:-1], kind="stable"), column.n_values)
+            codes = np.argsort(order).astype(np.int32)[column.codes]
+            column = replace(column, codes=codes, sizes=column.sizes[order])
+        keyed.append(((content, str(names[column.position])), column))
+    keyed.sort(key=lambda pair: pair[0])
+    # Of two groups that mirror each other, the later is usually the new one, and goes first.
+    group_order = sorted(range(len(group_hashes)), key=lambda at: (group_hashes[at], -at))
+    return [column for _, column in keyed], group_order
+
+
+def _hashable(column: RankedColumn) -> NDArray[np.int32]:
+    """Return each row's code, or its category's size, since a category's code follows its name."""
+    return column.sizes.astype(np.int32)[column.codes] if column.is_nominal else column.codes
+
+
+def _sum_by_code(hashes: Hashes, codes: NDArray[np.int32], n_codes: int) -> Hashes:
+    sums = np.zeros(n_codes, dtype=np.uint64)
+    np.add.at(sums, codes, hashes)  # `np.bincount` would round the sums to floats.
+    return sums
 
 
 def dense_ranks(values: Array) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
@@ -67,6 +186,21 @@ def write_float_keys(values: NDArray[np.float64], keys: Keys) -> None:
     """
     for row, bits in enumerate(values.view(np.int64)):
         keys[row] = bits if bits >= 0 else -(bits & (2**63 - 1))
+
+
+@kernel
+def _hash(values: NDArray[Any]) -> Hashes:
+    """Mix the bits of each integer by two rounds of multiplying and shifting."""
+    hashes = np.empty(len(values), dtype=np.uint64)
+    for row in range(len(values)):
+        value = np.uint64(values[row])
+        for _ in range(2):
+            # The factor is 2**64 over the golden ratio, as in Fibonacci hashing. It carries low
+            # bits upwards, and a shift by about half the word carries high bits back down.
+            value = (value + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+            value ^= value >> np.uint64(29)
+        hashes[row] = value
+    return hashes
 
 
 @kernel

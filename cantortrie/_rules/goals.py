@@ -1,29 +1,192 @@
-"""The goal of finding where one group has more rows than chance would give it."""
+"""What a rule search maximises: the excess of a group in a region, or the match with a cluster.
+
+The evidence of an excess is the negative logarithm of a hypergeometric tail. Throughout, a 2 x 2
+table is given by four numbers: of ``n`` rows, ``members`` belong to the group; the region holds
+``held`` rows, of which ``count`` are members.
+"""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from cantortrie._core.compiled import kernel
-from cantortrie._rules.beam import Clauses, Goal, RuleSpace, Scan, best_rule
-from cantortrie._rules.clauses import Floats, Mask, n_of
+from cantortrie._rules.beam import Goal, RuleSpace, best_rule
+from cantortrie._rules.clauses import Clauses, Floats, Integers, Mask, count_rows
 from cantortrie._rules.histograms import (
     COUNT_BITS,
     COUNT_MASK,
-    SWEEPS,
+    BestPrefixes,
     Binning,
     Bits,
-    Integers,
-    Sweeps,
+    Steps,
+    best_prefixes,
+    running_totals,
     to_mask,
 )
 
+Rows = NDArray[np.intp]
+
+# In nats. Scores this close may differ by rounding alone, so the shorter prefix is taken.
+_TIE = 1e-8
+# The period of a Fourier transform, in standard deviations to each side of the mean. That is so
+# far out that the mass which wraps around is negligible.
 _DEVIATIONS_KEPT = 40
+
+# The rule of a cluster, in nats. Neither value grows with the rows, so a larger table gets no
+# longer rules. With its code length, a clause must gain about 2% of a perfect rule's worth. The
+# benchmark `clusters` in tests/benchmarks/reasons.py measures the rules' F1 and their clauses.
+PERFECT_F1_GAIN = 1000.0
+F1_CLAUSE_PENALTY = 15.0
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Each row's group, and how groups were assigned: within blocks, and to whole units."""
+
+    groups: NDArray[np.int32]
+    blocks: NDArray[np.int32] | None = None
+    units: NDArray[np.int32] | None = None
+
+    @cached_property
+    def log_factorials(self) -> Floats:
+        """The table from which tails are computed."""
+        return log_factorials(len(self.groups))
+
+    def excess_of(self, is_member: Mask, among: Mask, limits: tuple[int, int]) -> Goal:
+        """Return the goal of a region among some rows that has more members than chance gives.
+
+        ``limits`` are the fewest and the most rows that the region may hold.
+        """
+        if self.blocks is None and self.units is None:
+            n_rows, n_members = count_rows(among), count_rows(among & is_member)
+            return _Excess(is_member, n_rows, n_members, limits, self.log_factorials)
+        searched = np.flatnonzero(among)
+        blocks = np.zeros_like(self.groups) if self.blocks is None else self.blocks
+        units, firsts, weights = np.empty(0, np.int32), searched, np.ones(len(is_member))
+        if self.units is not None:
+            units, firsts = self.units, searched[np.unique(self.units[searched], True)[1]]
+            weights /= np.bincount(units[searched], minlength=units.max() + 1).clip(1)[units]
+        sizes = np.bincount(blocks[firsts], minlength=blocks.max() + 1)
+        members = np.bincount(blocks[firsts[is_member[firsts]]], minlength=len(sizes))
+        # Residuals are scaled to integers, which have the same sum in any order. The scale gives
+        # them up to 16 bits, and keeps their sum within the 31 bits that a histogram has for it.
+        scale = min(2**16, 2**30 // max(len(firsts), 1))
+        expected = (members / sizes.clip(1))[blocks]
+        residuals = np.rint(scale * weights * (is_member - expected)).astype(np.int32)
+        strata = _Strata(is_member, blocks, sizes, members, units, weights)
+        return _ExcessInBlocks(strata, firsts, residuals, limits, self.log_factorials)
+
+
+def rule_of_members(space: RuleSpace, is_member: Mask, max_conditions: int) -> Clauses:
+    """Find the rule that best matches some rows, or no clauses if none is worth its length."""
+    if is_member.all():
+        return ()
+    goal = _F1Gain(is_member, count_rows(is_member))
+    rule = best_rule(space, [goal], np.ones_like(is_member), max_conditions, F1_CLAUSE_PENALTY)
+    return () if rule is None or rule.loss >= 0 else space.without_redundant(rule.clauses)
+
+
+@dataclass(frozen=True, eq=False)
+class _Excess:
+    """The goal whose evidence is the hypergeometric tail of the members that a rule holds."""
+
+    is_member: Mask
+    n_rows: int
+    n_members: int
+    limits: tuple[int, int]
+    log_factorials: Floats
+
+    def scan(self, binning: Binning, rows: Bits) -> tuple[Steps, BestPrefixes]:
+        """Find the best prefix of each sweep, by its exact tail."""
+        histogram, n, members = binning.histogram(rows, self.is_member), self.n_rows, self.n_members
+        steps = binning.sweeps.steps(histogram, members / n)
+        best = _best_by_excess(histogram, steps, n, members, self.limits, self.log_factorials)
+        return steps, best
+
+    def evidence(self, rows: Mask) -> float:
+        """Return the negative log tail, or 0 if the rows have no excess."""
+        held, count = count_rows(rows), count_rows(rows & self.is_member)
+        if count * self.n_rows <= held * self.n_members:
+            return 0.0
+        return neg_log_tail(self.n_rows, self.n_members, held, count, self.log_factorials, -np.inf)
+
+
+class _Strata(NamedTuple):
+    """The searched rows in their blocks and units, as arrays for a kernel."""
+
+    is_member: Mask
+    blocks: NDArray[np.int32]  # Each row's block.
+    sizes: Integers  # The units in each block.
+    members: Integers  # The units in each block that are members.
+    units: NDArray[np.int32]  # Each row's unit. It is empty if every row is a unit by itself.
+    weights: Floats  # Each row's weight. The searched rows of a unit weigh 1 together.
+
+
+@dataclass(frozen=True, eq=False)
+class _ExcessInBlocks:
+    """The goal whose evidence is the tail of a sum of hypergeometric counts, one for each block.
+
+    A unit counts as held if a greater share of its rows is inside than the units of its block have
+    on average.
+    """
+
+    strata: _Strata
+    firsts: Rows  # One searched row of each unit.
+    residuals: NDArray[np.int32]  # Membership less its block's mean. They order the categories.
+    limits: tuple[int, int]
+    log_factorials: Floats
+
+    def scan(self, binning: Binning, rows: Bits) -> tuple[Steps, BestPrefixes]:
+        """Find the best prefix of each sweep, by an approximate tail."""
+        histogram = binning.histogram(rows, self.residuals)
+        steps = _, lengths, starts = binning.sweeps.steps(histogram, 0.0)
+        inside = to_mask(rows, len(self.residuals)).nonzero()[0]
+        _, binned, own = binning
+        by_bin, ends = _sort_by_bin(binned.bins[own], binned.first_bin[own], histogram, inside)
+        evidence = _evidence_in_blocks(steps, by_bin, ends, inside, self.strata, self.limits)
+        # The moments are running sums of floats, so their errors are larger than `_TIE`.
+        return steps, best_prefixes(evidence - lengths, starts, 1e-6)
+
+    def evidence(self, rows: Mask) -> float:
+        """Return the exact negative log tail."""
+        is_member, blocks, sizes, members, units, weights = self.strata
+        inside = np.flatnonzero(rows)
+        if len(units):
+            shares = np.bincount(units[inside], weights[inside], len(units))[units[self.firsts]]
+            usual = np.bincount(blocks[inside], weights[inside], len(sizes)) / sizes.clip(1)
+            # The margin keeps a share that equals the average from passing it by rounding.
+            inside = self.firsts[shares > usual[blocks[self.firsts]] + 1e-9]
+        held = np.bincount(blocks[inside], minlength=len(sizes))
+        reached = np.column_stack([sizes, members, held])[held > 0]
+        count = count_rows(is_member[inside])
+        return neg_log_tail_in_blocks(reached, count, self.log_factorials) if count else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class _F1Gain:
+    """The goal whose evidence is how far a rule's F1 score has risen from that of all rows to 1.
+
+    F1 itself would leave a cluster of nearly all the rows with nothing to gain.
+    """
+
+    is_member: Mask
+    n_members: int
+
+    def scan(self, binning: Binning, rows: Bits) -> tuple[Steps, BestPrefixes]:
+        """Find the best prefix of each sweep."""
+        histogram, n_rows = binning.histogram(rows, self.is_member), len(self.is_member)
+        steps = binning.sweeps.steps(histogram, self.n_members / n_rows)
+        return steps, _best_by_f1(histogram, steps, n_rows, self.n_members)
+
+    def evidence(self, rows: Mask) -> float:
+        """Return the gain of a rule's rows."""
+        held, count = count_rows(rows), count_rows(rows & self.is_member)
+        return float(_f1_gain(len(self.is_member), self.n_members, held, count))
 
 
 def log_factorials(n: int) -> Floats:
@@ -31,43 +194,16 @@ def log_factorials(n: int) -> Floats:
     return np.asarray(gammaln(np.arange(1, n + 2)))
 
 
-@kernel
-def point_surprise(n: int, members: int, held: int, count: int, table: Floats) -> float:
-    """Return minus the logarithm of the chance of exactly this count, which bounds `surprise`."""
-    u = np.uint64  # Spares the test for a negative index.
-    value = table[n] - table[members] - table[n - members] - table[u(held)] - table[u(n - held)]
-    value += table[u(count)] + table[u(members - count)] + table[u(held - count)]
-    return float(value + table[u(n - members - held + count)])
+def neg_log_tail_in_blocks(blocks: Integers, count: int, table: Floats) -> float:
+    """Return the negative log tail of a sum of hypergeometric counts, or 0 if it is not in excess.
 
-
-@kernel
-def surprise(n: int, members: int, held: int, count: int, table: Floats, to_beat: float) -> float:
-    """Return minus the logarithm of the hypergeometric tail, for a count above its mean.
-
-    Of ``n`` rows, ``members`` are the group's. The region has ``held`` rows, and ``count`` of the
-    group's. The sum stops early once it is clear that the result is at most ``to_beat``.
-    """
-    neither, value = n - members - held + count, point_surprise(n, members, held, count, table)
-    if value <= to_beat:
-        return float(value)
-    total, term, enough = 1.0, 1.0, math.exp(min(value - to_beat, 700.0))
-    for more in range(min(members, held) - count):
-        term *= (members - count - more) * (held - count - more)
-        term /= (count + more + 1) * (neither + more + 1)
-        total += term
-        if term < 1e-13 * total or total > enough:
-            break
-    return float(value - math.log(total))
-
-
-def surprise_in_blocks(blocks: NDArray[np.int64], count: int, table: Floats) -> float:
-    """Do the same for a sum of hypergeometric counts. A row of ``blocks`` is n, members, held.
-
-    The laws are tilted until their sum is centred on the count, so that a Fourier transform can
-    convolve them without losing a tail of any depth.
+    A row of ``blocks`` is n, members and held, and ``table`` comes from `log_factorials`. The
+    distributions are exponentially tilted until their sum is centred on the count. A Fourier
+    transform can then convolve them without losing the tail to rounding, however small it is.
     """
     from scipy.optimize import brentq
 
+    # Lay the supports of the distinct blocks end to end. `extra` is a count above the lowest one.
     kinds, repeats = np.unique(blocks, axis=0, return_counts=True)
     n, members, held = kinds.T
     lowest = np.maximum(members + held - n, 0)
@@ -79,345 +215,197 @@ def surprise_in_blocks(blocks: NDArray[np.int64], count: int, table: Floats) -> 
     log_ways -= table[others] + table[(n - members)[kind] - others]
 
     def tilted(tilt: float) -> tuple[Floats, float]:
+        """Return the tilted probabilities, and the log of the product of their normalisers."""
         logs = log_ways + tilt * extra
         log_sums = np.logaddexp.reduceat(logs, starts)
         return np.exp(logs - log_sums[kind]), float(repeats @ log_sums)
 
     def shortfall(tilt: float) -> float:
+        # The mean aims half a step below the count, so that the greatest count has a finite tilt.
         return float(needed - 0.5 - (repeats[kind] * extra) @ tilted(tilt)[0])
 
     if shortfall(0) <= 0:
         return 0.0
-    tilt = brentq(shortfall, 0, 200)
-    laws, log_sum = tilted(tilt)
-    centred = extra - np.add.reduceat(laws * extra, starts)[kind]
-    deviation = math.sqrt((repeats[kind] * centred**2) @ laws)
+    tilt = brentq(shortfall, 0, 200)  # A tilt of 200 puts all the mass on the greatest count.
+    pmfs, log_sum = tilted(tilt)
+    centred = extra - np.add.reduceat(pmfs * extra, starts)[kind]
+    deviation = math.sqrt((repeats[kind] * centred**2) @ pmfs)
     period = 2 * int(_DEVIATIONS_KEPT * (deviation + 1))
     spectrum = np.ones(period // 2 + 1, dtype=complex)
     for at in np.flatnonzero(sizes > 1):
-        law = laws[starts[at] : starts[at] + sizes[at]]
-        folded = np.bincount(np.arange(len(law)) % period, law, period)
+        pmf = pmfs[starts[at] : starts[at] + sizes[at]]
+        folded = np.bincount(np.arange(len(pmf)) % period, pmf, period)
         spectrum *= np.fft.rfft(folded) ** repeats[at]
+    # Sum the tail from the count upwards, and undo the tilt.
     beyond = np.arange(period // 2)
     tail = np.fft.irfft(spectrum, period)[(needed + beyond) % period] @ np.exp(-tilt * beyond)
     return max(0.0, tilt * needed + tilted(0)[1] - log_sum - math.log(tail))
 
 
-Rows = NDArray[np.intp]
+@kernel
+def neg_log_tail(n: int, members: int, held: int, count: int, table: Floats, floor: float) -> float:
+    """Return the negative log of the hypergeometric tail, for a count above its mean.
 
-_TIE = 1e-8  # In nats. Of prefixes that score so nearly alike, the shortest is taken.
-
-
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """Each row's group, and how groups were dealt: inside blocks, and to whole units."""
-
-    groups: NDArray[np.int32]
-    blocks: NDArray[np.int32] | None = None
-    units: NDArray[np.int32] | None = None
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether each row could have been dealt any other's group."""
-        return self.blocks is None and self.units is None
-
-    @cached_property
-    def log_factorials(self) -> Floats:
-        """The table that tails are computed from."""
-        return log_factorials(len(self.groups))
-
-    def excess_of(self, is_member: Mask, among: Mask, held: tuple[int, int]) -> Goal:
-        """Seek the members among some rows, in a region whose size is in a range."""
-        if self.is_plain:
-            n_rows, n_members = n_of(among), n_of(among & is_member)
-            return Excess(is_member, n_rows, n_members, held, self.log_factorials)
-        searched = np.flatnonzero(among)
-        blocks = np.zeros_like(self.groups) if self.blocks is None else self.blocks
-        units, firsts, weights = np.empty(0, np.int32), searched, np.ones(len(is_member))
-        if self.units is not None:
-            units, firsts = self.units, searched[np.unique(self.units[searched], True)[1]]
-            weights /= np.bincount(units[searched], minlength=units.max() + 1).clip(1)[units]
-        own = (firsts, firsts[is_member[firsts]])
-        sizes, members = (np.bincount(blocks[rows], minlength=blocks.max() + 1) for rows in own)
-        # Whole numbers have the same sum in any order. These are as fine as a histogram allows.
-        scale = min(2**16, 2**30 // max(len(firsts), 1))
-        residuals = np.rint(scale * weights * (is_member - (members / sizes.clip(1))[blocks]))
-        strata = Strata(is_member, blocks, sizes, members, units, weights)
-        return ExcessInBlocks(strata, firsts, residuals.astype(np.int32), held, self.log_factorials)
-
-
-class Strata(NamedTuple):
-    """Rows in blocks, whose ``sizes`` and ``members`` count units. A unit's rows weigh 1 in all.
-
-    ``units`` is empty if each row is one.
+    ``table`` comes from `log_factorials`. Once the result is known to be at most ``floor``, the sum
+    stops, and some value at most ``floor`` is returned.
     """
-
-    is_member: Mask
-    blocks: NDArray[np.int32]
-    sizes: Integers
-    members: Integers
-    units: NDArray[np.int32]
-    weights: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Excess:
-    """Evidence is the hypergeometric tail of the members that a rule holds."""
-
-    is_member: Mask
-    n_rows: int
-    n_members: int
-    held: tuple[int, int]
-    log_factorials: Floats
-
-    def scan(self, binning: Binning, first: int, stop: int, rows: Bits) -> Scan:
-        """Find the best prefix of each sweep, by its exact tail."""
-        histogram = binning.tallies.of(first, stop, rows, self.is_member)
-        steps = binning.steps(first, stop, histogram, self.n_members / self.n_rows)
-        scan, (_, lengths, first_step) = Scan.empty(steps, stop - first), binning.sweeps
-        _scan(
-            lengths, first_step, first, histogram, self.n_rows, self.n_members, *self.held,
-            self.log_factorials, steps, scan.scores, scan.ends,
-        )  # fmt: skip
-        return scan
-
-    def evidence(self, rows: Mask) -> float:
-        """Return minus the logarithm of the tail."""
-        held, count = n_of(rows), n_of(rows & self.is_member)
-        if count * self.n_rows <= held * self.n_members:
-            return 0.0
-        return surprise(self.n_rows, self.n_members, held, count, self.log_factorials, -np.inf)
-
-
-@dataclass(frozen=True, eq=False)
-class ExcessInBlocks:
-    """Evidence is the tail of a sum of hypergeometric counts, one for each block.
-
-    A unit counts as held if a greater share of its rows is inside than its block's units have on
-    average. ``firsts`` has one searched row of each unit.
-    """
-
-    strata: Strata
-    firsts: Rows
-    residuals: NDArray[np.int32]
-    held: tuple[int, int]
-    log_factorials: Floats
-
-    def scan(self, binning: Binning, first: int, stop: int, rows: Bits) -> Scan:
-        """Find the best prefix of each sweep, by an approximate tail."""
-        tallies, inside = binning.tallies, to_mask(rows, len(self.residuals)).nonzero()[0]
-        histogram = tallies.of(first, stop, rows, self.residuals)
-        scan = Scan.empty(binning.steps(first, stop, histogram, 0.0), stop - first)
-        bins = tallies.bins[first:stop].take(inside, axis=1).astype(np.uint32)
-        _scan_blocks(
-            binning.sweeps, bins, tallies.first_bin, first, histogram, inside, self.strata,
-            self.held, scan,
-        )  # fmt: skip
-        return scan
-
-    def evidence(self, rows: Mask) -> float:
-        """Return minus the logarithm of the exact tail."""
-        is_member, blocks, sizes, members, units, weights = self.strata
-        inside = np.flatnonzero(rows)
-        if len(units):
-            shares = np.bincount(units[inside], weights[inside], len(units))[units[self.firsts]]
-            usual = np.bincount(blocks[inside], weights[inside], len(sizes)) / sizes.clip(1)
-            inside = self.firsts[shares > usual[blocks[self.firsts]] + 1e-9]
-        held = np.bincount(blocks[inside], minlength=len(sizes))
-        reached = np.column_stack([sizes, members, held])[held > 0]
-        count = int(is_member[inside].sum())
-        return surprise_in_blocks(reached, count, self.log_factorials) if count else 0.0
+    neither, value = n - members - held + count, _neg_log_pmf(n, members, held, count, table)
+    if value <= floor:
+        return float(value)
+    # The terms are summed as multiples of the first. Beyond 700, `exp` would soon overflow.
+    total, term, enough = 1.0, 1.0, math.exp(min(value - floor, 700.0))
+    for more in range(min(members, held) - count):
+        term *= (members - count - more) * (held - count - more)
+        term /= (count + more + 1) * (neither + more + 1)
+        total += term
+        if term < 1e-13 * total or total > enough:  # The rest would add far less than `_TIE`.
+            break
+    return float(value - math.log(total))
 
 
 @kernel
-def _scan(
-    lengths: Floats,
-    first_step: Integers,
-    first: int,
-    histogram: Integers,
-    n_rows: int,
-    n_members: int,
-    fewest: int,
-    most: int,
-    table: Floats,
-    steps: Integers,
-    scores: Floats,
-    ends: Integers,
-) -> None:
-    """Sum the tail of the most promising prefix first, which rules out most of the others.
-
-    The arguments are plain arrays, since named tuples would take longer to pass than to scan.
-    """
-    size = first_step[SWEEPS * first + len(scores)] - first_step[SWEEPS * first]
-    bounds, totals, stops = np.empty(size), np.empty(size, np.int64), np.empty(size, np.int64)
-    for at in range(len(scores)):
-        sweep, total, n_kept, top, best = SWEEPS * first + at, 0, 0, 0, -np.inf
-        for step in range(first_step[sweep], first_step[sweep + 1]):
-            total += histogram[np.uint64(steps[step])]
-            held, count = total & COUNT_MASK, total >> COUNT_BITS
-            if held > most:
-                break
-            if held >= fewest and count * n_rows > held * n_members and lengths[step] < np.inf:
-                bound = point_surprise(n_rows, n_members, held, count, table) - lengths[step]
-                bounds[n_kept], totals[n_kept], stops[n_kept] = bound, total, step + 1
-                if bound > best:
-                    top, best = n_kept, bound
-                n_kept += 1
-        best = -np.inf
-        for turn in range(-1 if n_kept else 0, n_kept):
-            kept = top if turn < 0 else turn
-            if turn != top and bounds[kept] > best - _TIE:
-                held, count = totals[kept] & COUNT_MASK, totals[kept] >> COUNT_BITS
-                length = lengths[stops[kept] - 1]
-                to_beat = best + (-_TIE if turn >= 0 and stops[kept] < ends[at] else _TIE)
-                score = surprise(n_rows, n_members, held, count, table, to_beat + length) - length
-                if score > to_beat + _TIE / 2:
-                    best, ends[at] = score, stops[kept]
-        scores[at] = best
+def _neg_log_pmf(n: int, members: int, held: int, count: int, table: Floats) -> float:
+    """Return the negative log of the chance of exactly this count, which bounds `neg_log_tail`."""
+    u = np.uint64  # An unsigned index spares Numba's test for a negative one.
+    value = table[u(n)] - table[u(members)] - table[u(n - members)]
+    value = value - table[u(held)] - table[u(n - held)]
+    value += table[u(count)] + table[u(members - count)] + table[u(held - count)]
+    return float(value + table[u(n - members - held + count)])
 
 
 @kernel
-def _scan_blocks(
-    sweeps: Sweeps,
-    bins: NDArray[np.uint32],
-    first_bin: Integers,
-    first: int,
-    histogram: Integers,
-    rows: Rows,
-    strata: Strata,
-    limits: tuple[int, int],
-    scan: Scan,
-) -> None:
-    """Take in a sweep's rows one by one, and keep up the moments of their count.
+def best_by_tail(
+    n: Integers, members: Integers, held: Integers, count: Integers, steps: Steps, table: Floats
+) -> BestPrefixes:
+    """Find the prefix of each sweep with the best tail less length, given each step's 2 x 2 table.
 
-    ``bins`` has only the scanned columns and the given rows.
+    A tail is a long sum, but its first term alone bounds the score from above. The tail of the
+    prefix with the best bound is summed first, and that rules out most of the others.
     """
-    ends, by_bin = np.empty_like(histogram), np.empty_like(rows)
-    is_member, blocks, sizes, members, units, weights = strata
-    held_in, held_of = np.zeros(len(sizes)), np.zeros(len(units))
-    for at in range(len(scan.scores)):
-        column, sweep = first + at // SWEEPS, SWEEPS * first + at
-        if at % SWEEPS == 0:
-            start, stop = first_bin[column], first_bin[column + 1]
-            _sort_by_bin(bins[at // SWEEPS], start, stop, histogram, rows, ends, by_bin)
-        held, count, most, mean, variance, best = 0, 0.0, 0.0, 0.0, 0.0, -np.inf
-        for step in range(sweeps.first_step[sweep], sweeps.first_step[sweep + 1]):
-            end, size = ends[scan.steps[step]], histogram[scan.steps[step]] & COUNT_MASK
-            held += size
-            if held > limits[1]:
-                break
-            for row in by_bin[end - size : end]:
-                block = blocks[row]
-                n, share = sizes[block], members[block] / sizes[block]
-                weight, own = 1.0, 0.0
-                if len(units):
-                    weight, own = weights[row], held_of[units[row]]
-                    held_of[units[row]] += weight
-                count += weight * is_member[row]
-                most += min(weight, max(members[block] - held_in[block], 0.0))
-                mean += weight * share
-                spread = weight * (n * (2 * own + weight) - 2 * held_in[block] - weight)
-                variance += share * (1 - share) * spread / max(n - 1, 1)
-                held_in[block] += weight
-            if held >= limits[0] and count > mean + 1e-6 and variance > 1e-9:
-                score = _matched_surprise(count - mean, variance, most - mean)
-                score -= sweeps.lengths[step]
-                if score > best + 1e-6:
-                    best, scan.ends[at] = score, step + 1
-        scan.scores[at] = best
-        for row in rows:
-            held_in[blocks[row]] = 0
-            if len(units):
-                held_of[units[row]] = 0
+    _, lengths, starts = steps
+    bounds = np.full(len(lengths), -np.inf)
+    for at in range(len(bounds)):
+        if count[at] * n[at] > held[at] * members[at]:
+            bounds[at] = _neg_log_pmf(n[at], members[at], held[at], count[at], table) - lengths[at]
+    scores, ends = best_prefixes(bounds, starts, 0.0)
+    for sweep in np.flatnonzero(scores > -np.inf):
+        top, best = ends[sweep] - 1, -np.inf
+        for turn in range(starts[sweep] - 1, starts[sweep + 1]):
+            at = np.uint64(top if turn < starts[sweep] else turn)  # The extra turn is the top's.
+            if bounds[at] > best - _TIE and turn != top:
+                # A shorter prefix wins a tie, and a longer one does not.
+                to_beat = best - _TIE if turn < ends[sweep] else best + _TIE
+                floor = to_beat + lengths[at]
+                tail = neg_log_tail(n[at], members[at], held[at], count[at], table, floor)
+                if tail - lengths[at] > to_beat + _TIE / 2:
+                    best, ends[sweep] = tail - lengths[at], np.int64(at) + 1
+        scores[sweep] = best
+    return scores, ends
+
+
+@kernel
+def _best_by_excess(
+    histogram: Integers, steps: Steps, n: int, members: int, limits: tuple[int, int], table: Floats
+) -> BestPrefixes:
+    totals = running_totals(histogram, steps)
+    held, ones = totals & COUNT_MASK, np.ones_like(totals)
+    # A prefix outside the limits gets a count of 0, which is never an excess.
+    count = (totals >> COUNT_BITS) * ((held >= limits[0]) & (held <= limits[1]))
+    return best_by_tail(n * ones, members * ones, held, count, steps, table)
+
+
+@kernel
+def _best_by_f1(histogram: Integers, steps: Steps, n: int, members: int) -> BestPrefixes:
+    totals, (_, lengths, starts) = running_totals(histogram, steps), steps
+    count = totals >> COUNT_BITS
+    scores = _f1_gain(n, members, totals & COUNT_MASK, count) - lengths
+    # Gains are exact but for a few roundings, so only a very small difference counts as a tie.
+    return best_prefixes(np.where(count > 0, scores, -np.inf), starts, 1e-9)
+
+
+@kernel
+def _f1_gain(n: int, members: int, held: Any, count: Any) -> Any:
+    """Return a gain that is 0 for all the rows and greatest for F1 = 1, for numbers or arrays."""
+    shortfall = 1 - 2 * count / (members + held)
+    return PERFECT_F1_GAIN * (1 - shortfall * (n + members) / (n - members))
 
 
 @kernel
 def _sort_by_bin(
-    bins: NDArray[np.uint32],
-    start: int,
-    stop: int,
-    histogram: Integers,
-    rows: Rows,
-    ends: Integers,
-    by_bin: Rows,
-) -> None:
-    filled = 0
-    for at in range(start, stop):
-        ends[at] = filled
-        filled += histogram[at] & COUNT_MASK
-    for position, row in enumerate(rows):
-        at = start + bins[position]
-        by_bin[ends[at]] = row
-        ends[at] += 1
+    bins: NDArray[Any], first_bin: Integers, histogram: Integers, rows: Rows
+) -> tuple[NDArray[np.uint32], Integers]:
+    """Sort some rows by their bin in each column in turn, by a counting sort.
+
+    The rows of bin ``b`` are then ``by_bin[ends[b]:ends[b + 1]]``.
+    """
+    # Each bin's start is kept one place on. It advances as the bin fills, and ends as its end.
+    ends = np.zeros(len(histogram) + 2, dtype=np.int64)
+    ends[first_bin[0] + 2 :] = np.cumsum(histogram[first_bin[0] :] & COUNT_MASK)
+    by_bin = np.empty(len(bins) * len(rows), dtype=np.uint32)
+    for column in range(len(bins)):
+        filled = ends[first_bin[column] + 1 :]
+        for row in rows:
+            at = bins[column, np.uint64(row)]
+            by_bin[np.uint64(filled[at])] = row
+            filled[at] += 1
+    return by_bin, ends
 
 
 @kernel
-def _matched_surprise(excess: float, variance: float, room: float) -> float:
+def _evidence_in_blocks(
+    steps: Steps, by_bin: Any, ends: Integers, rows: Rows, strata: _Strata, limits: tuple[int, int]
+) -> Floats:
+    """Approximate each step's evidence from the mean and the variance of its count of members.
+
+    The variance depends on the blocks and units of the rows held, which no histogram tells. So the
+    rows are added one by one. ``by_bin`` and ``ends`` are ``rows`` as `_sort_by_bin` gives them.
+    """
+    bins, _, starts = steps
+    is_member, blocks, sizes, members, units, weights = strata
+    evidence = np.full(len(bins), -np.inf)
+    in_block, in_unit = np.zeros(len(sizes)), np.zeros(len(units))  # The weight held so far.
+    for sweep in range(len(starts) - 1):
+        # `most` is the greatest count that any assignment of the groups could give the rows held.
+        held, count, most, mean, variance = 0, 0.0, 0.0, 0.0, 0.0
+        for step in range(starts[sweep], starts[sweep + 1]):
+            added = by_bin[ends[bins[step]] : ends[bins[step] + 1]]
+            held += len(added)
+            if held > limits[1]:
+                break
+            for row in added:
+                block = blocks[row]
+                n, share = sizes[block], members[block] / sizes[block]
+                weight, own = 1.0, 0.0
+                if len(units):
+                    weight, own = weights[row], in_unit[units[row]]
+                    in_unit[units[row]] += weight
+                count += weight * is_member[row]
+                most += min(weight, max(members[block] - in_block[block], 0.0))
+                mean += weight * share
+                # If a block's units are held with weights w, its variance is proportional to
+                # n * sum(w**2) - sum(w)**2. This is what the row adds to that.
+                spread = weight * (n * (2 * own + weight) - 2 * in_block[block] - weight)
+                variance += share * (1 - share) * spread / max(n - 1, 1)
+                in_block[block] += weight
+            # The margins keep rounding errors from passing for an excess or a variance.
+            if held >= limits[0] and count > mean + 1e-6 and variance > 1e-9:
+                evidence[step] = _binomial_evidence(count - mean, variance, most - mean)
+        for row in rows:  # There may be far more blocks and units than rows.
+            in_block[blocks[row]] = 0
+            if len(units):
+                in_unit[units[row]] = 0
+    return evidence
+
+
+@kernel
+def _binomial_evidence(excess: float, variance: float, room: float) -> float:
     """Return the log-likelihood ratio of a binomial count with this variance and room to rise.
 
-    That is exact for pairs, and right for a rare group, where a normal law is far too sure.
+    That is exact for pairs. It is also right for a rare group, where a normal approximation
+    overstates the evidence by far.
     """
+    # Both margins guard the edges: a rate of 1 divides by zero, and no room left takes log(0).
     rate = min(variance / room, 1 - 1e-6)
     mean, left = room * rate / (1 - rate), room - excess
     ratio = (mean + excess) * math.log1p(excess / mean)
     return ratio + left * math.log(left / room) if left > 1e-6 else ratio
-
-
-# What a perfect rule is worth, and what a clause costs beyond its code, in nats. Neither grows
-# with the rows, so a larger table gets no longer rules.
-WORTH, TOLL = 1000.0, 15.0
-
-
-def rule_of_members(space: RuleSpace, is_member: Mask, max_conditions: int) -> Clauses:
-    """Find the rule that best matches some rows; no clauses if none is worth its length."""
-    if is_member.all():
-        return ()
-    goal = Members(is_member, int(is_member.sum()))
-    rule = best_rule(space, [goal], np.ones_like(is_member), max_conditions, TOLL)
-    return () if rule is None or rule.loss >= 0 else space.without_idle(rule.clauses)
-
-
-@dataclass(frozen=True, eq=False)
-class Members:
-    """Evidence is how far F1 has come on its way from that of all rows to 1.
-
-    F1 itself would leave a cluster of nearly all the rows with nothing to gain.
-    """
-
-    is_member: Mask
-    n_members: int
-
-    def scan(self, binning: Binning, first: int, stop: int, rows: Bits) -> Scan:
-        """Find the best prefix of each sweep."""
-        histogram = binning.tallies.of(first, stop, rows, self.is_member)
-        n_rows = len(self.is_member)
-        steps = binning.steps(first, stop, histogram, self.n_members / n_rows)
-        scan = Scan.empty(steps, stop - first)
-        _scan_members(binning.sweeps, first, histogram, n_rows, self.n_members, scan)
-        return scan
-
-    def evidence(self, rows: Mask) -> float:
-        """Return the worth of a rule's rows."""
-        held, count = n_of(rows), n_of(rows & self.is_member)
-        return _worth(len(self.is_member), self.n_members, held, count)
-
-
-@kernel
-def _worth(n_rows: int, n_members: int, held: int, count: int) -> float:
-    shortfall = 1 - 2 * count / (n_members + held)
-    return WORTH * (1 - shortfall * (n_rows + n_members) / (n_rows - n_members))
-
-
-@kernel
-def _scan_members(
-    sweeps: Sweeps, first: int, histogram: Integers, n_rows: int, n_members: int, scan: Scan
-) -> None:
-    for at in range(len(scan.scores)):
-        sweep, total, best = SWEEPS * first + at, 0, -np.inf
-        for step in range(sweeps.first_step[sweep], sweeps.first_step[sweep + 1]):
-            total += histogram[scan.steps[step]]
-            held, count = total & COUNT_MASK, total >> COUNT_BITS
-            score = _worth(n_rows, n_members, held, count) - sweeps.lengths[step]
-            if count and score > best + 1e-9:
-                best, scan.ends[at] = score, step + 1
-        scan.scores[at] = best

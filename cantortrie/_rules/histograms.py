@@ -1,8 +1,18 @@
-"""Columns in bins, so that one histogram of a rule's rows scores every condition on them."""
+"""Columns in bins, so that one histogram of a rule's rows scores every clause that could be added.
 
+A *sweep* takes the bins of one column in some order, one at each *step*. The bins taken so far, a
+*prefix*, are the rows of a clause, so running totals along a sweep give the counts of all its
+clauses. A column has three sweeps. Two go through its values: upwards and downwards if they are
+ordered, and else in two orders that follow from the histogram. The third has one step, the bin of
+the missing values. The whole of the first sweep is the clause "is not missing".
+
+Every search scores clauses in the same way. It takes `running_totals`, turns them into a score for
+each step, and calls `best_prefixes`.
+"""
+
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -12,24 +22,72 @@ from numpy.typing import NDArray
 
 from cantortrie._core.compiled import kernel
 from cantortrie._core.jobs import ALONE, Workers
-from cantortrie._rules.clauses import LEVEL_SHARES, Clause, Floats, Mask, RankedColumn, Test
+from cantortrie._data.ranks import RankedColumn
+from cantortrie._rules.clauses import (
+    LEVEL_SHARES,
+    Clause,
+    Floats,
+    Integers,
+    Mask,
+    Test,
+    missing_length,
+    split_lengths,
+)
 
-Integers = NDArray[np.int64]
-Bits = NDArray[np.uint64]  # A set of rows.
+Bits = NDArray[np.uint64]  # A set of rows, with one bit for each row of the table.
+# Some sweeps, laid end to end for kernels: the bin that each step adds, the code length of the
+# clause that ends with it, and the first step of each sweep followed by the number of steps.
+Steps = tuple[Integers, Floats, Integers]
+# For each sweep, the score of its best prefix, or -inf if it has none, and the step after its last.
+BestPrefixes = tuple[Floats, Integers]
 
-# The marks, a sketch that has some evenly spaced bits of the rows, the rows, and their histogram.
-_Known = tuple[NDArray[Any], int, Bits, Integers]
-
-COUNT_BITS = 32  # A histogram's entry holds its rows in these bits, and their marks' sum above.
+SWEEPS = 3  # For each column.
+# A row has an integer *target*, such as 1 for the members of a group. An entry of a histogram holds
+# a bin's rows in its low bits and the sum of their targets above, so one addition updates both.
+COUNT_BITS = 32
 COUNT_MASK = 2**COUNT_BITS - 1
-_WORDS_AT_ONCE = 16
-_FEWEST_CELLS = 2**17  # With fewer, counting afresh is quicker than looking for a start.
-_MOST_KEPT, _BYTES_KEPT_BY_CELL = 256, 4
-_SKETCH_BYTES = 64
+
+# Where columns are cut. More cuts make every scan slower, and fewer can hide a narrow region. The
+# benchmarks `overlap` and `many_rows` in tests/benchmarks/regions.py measure the regions found.
+_QUANTILES = 2 ** len(LEVEL_SHARES)  # These are the cuts with the shortest codes.
+_TAIL_RATIO = 1.5  # Beyond the outermost quantiles, each cut leaves out this many times the last.
+_LEAST_REACH = 128  # A cut may be moved by at least this many distinct values, to either side.
+
+# The cache of histograms. The benchmark `boosting` in tests/benchmarks/compare.py shows its gain,
+# which is greatest where there are many regions to find.
+_FEWEST_CELLS = 2**17  # In a smaller table, counting afresh is quicker than a look-up.
+_MOST_CACHED = 256  # A look-up reads every entry.
+_CACHE_BYTES_PER_CELL = 4  # The cache takes no more memory than the table's codes do.
+_SKETCH_BYTES = 64  # A sample of 512 rows is enough to tell similar sets from dissimilar ones.
+_BATCH = 1024  # Rows are counted in batches of about this size, which stay in the first CPU cache.
+
+
+def round_cuts(column: RankedColumn) -> Integers:
+    """Choose a column's bins, and return the last code of each.
+
+    Categories and columns with few values get a bin for each value. Other columns are cut at round
+    quantiles, and ever more finely towards both ends.
+    """
+    if column.is_nominal or column.n_values <= 2 * _QUANTILES:  # Binning would save too little.
+        return np.arange(column.n_values)
+    n_rows = int(column.cumulative_sizes[-1])
+    tail = _TAIL_RATIO ** np.arange(np.log(n_rows / _QUANTILES) / np.log(_TAIL_RATIO))
+    even = np.arange(1, _QUANTILES + 1) * n_rows // _QUANTILES
+    ranks = np.concatenate([even, tail, n_rows - tail])
+    ends = column.cumulative_sizes.searchsorted(ranks.astype(np.int64))
+    # A rank among tied values needs the cuts on both sides of them.
+    return np.unique(np.append(ends, ends[(column.sizes[ends] > 1) & (ends > 0)] - 1))
+
+
+def with_cuts_near(cuts: Integers, at: int) -> Integers:
+    """Add to some cuts every possible one in the bins on both sides of ``cuts[at]``."""
+    low = max(min(cuts[max(at - 1, 0)], cuts[at] - _LEAST_REACH), 0)
+    high = min(max(cuts[at + 1], cuts[at] + _LEAST_REACH), cuts[-1])
+    return np.concatenate([cuts[cuts < low], np.arange(low, high), cuts[cuts >= high]])
 
 
 def to_bits(rows: Mask) -> Bits:
-    """Pack a mask."""
+    """Pack a mask into whole 64-bit words."""
     bits = np.zeros(-(-len(rows) // 64) * 8, dtype=np.uint8)
     bits[: -(-len(rows) // 8)] = np.packbits(rows, bitorder="little")
     return bits.view(np.uint64)
@@ -40,209 +98,240 @@ def to_mask(bits: Bits, n_rows: int) -> Mask:
     return np.unpackbits(bits.view(np.uint8), count=n_rows, bitorder="little").view(bool)
 
 
-class Tallies:
-    """Counts rows in bins. The sums are whole numbers, so no result depends on what is known.
+class ColumnSweeps:
+    """The three sweeps of one column.
+
+    Attributes
+    ----------
+    column : int
+        The column's number in a `Clause`.
+    cuts : int64 array
+        The last code of each bin. One more bin holds the missing values.
+    first_bin : int
+        Where the column's bins start in a histogram.
+    bins, lengths, extra_categories : arrays of shape (n_steps,)
+        The bin that each step adds, the code length of the clause that ends with it, and the
+        categories that this clause names after its first. A length is infinite for no clause.
+    """
+
+    def __init__(self, column: int, ranked: RankedColumn, cuts: Integers, first_bin: int) -> None:
+        self.column, self.cuts, self.first_bin = column, cuts, first_bin
+        self.is_nominal = ranked.is_nominal
+        upwards = first_bin + np.arange(len(cuts))
+        self.bins = np.concatenate([upwards, upwards[::-1], upwards[-1:] + 1])
+        below, missing = split_lengths(ranked, cuts[:-1]), missing_length(ranked)
+        above = below if self.is_nominal else below[::-1]
+        self.lengths = np.concatenate([below, [missing], above, [np.inf, missing]])
+        # A set is written as the chosen categories or as the others, whichever are fewer.
+        n_chosen = np.arange(1, len(cuts) + 1)
+        extra = np.maximum(np.minimum(n_chosen, len(cuts) - n_chosen) - 1, 0) * self.is_nominal
+        self.extra_categories = np.concatenate([extra, extra, [0]])
+
+
+class Sweeps:
+    """The sweeps of some columns. They know no rows, so they serve any source of histograms.
+
+    ``category_penalty`` is added to a clause's length for each category after its first.
+    """
+
+    def __init__(self, columns: Sequence[ColumnSweeps], category_penalty: float = 0.0) -> None:
+        self.columns = columns
+        self.extra_categories = np.concatenate([each.extra_categories for each in columns])
+        bins = np.concatenate([each.bins for each in columns])
+        lengths = np.concatenate([each.lengths for each in columns])
+        sizes = (size for each in columns for size in (len(each.cuts), len(each.cuts), 1))
+        self._starts = [0, *accumulate(sizes)]
+        lengths += category_penalty * self.extra_categories
+        self._steps = bins, lengths, np.array(self._starts)
+        self._nominal = [at for at, each in enumerate(columns) if each.is_nominal]
+
+    def steps(self, histogram: Integers, mean_target: float) -> Steps:
+        """Return the steps for a histogram, so that categories with a high mean target go first."""
+        if not self._nominal:
+            return self._steps
+        return self.steps_by_shortfall(*_sizes_and_shortfalls(histogram, mean_target))
+
+    def steps_by_shortfall(self, sizes: Integers, shortfalls: Floats) -> Steps:
+        """Return the steps, given each bin's rows and how far their mean falls short."""
+        bins, lengths, starts = self._steps
+        bins = bins.copy()
+        for at in self._nominal:
+            both = bins[starts[SWEEPS * at] : starts[SWEEPS * at + 2]]
+            _order_categories(both, sizes, shortfalls)
+        return bins, lengths, starts
+
+    def clause(self, steps: Steps, end: int) -> Clause:
+        """Return the clause of the prefix whose last step is ``end - 1``."""
+        sweep = bisect_left(self._starts, end) - 1
+        own, direction = self.columns[sweep // SWEEPS], sweep % SWEEPS
+        n_taken = end - self._starts[sweep]
+        if direction == SWEEPS - 1:
+            return Clause(own.column, Test.MISSING)
+        if n_taken == len(own.cuts):
+            return Clause(own.column, Test.PRESENT)
+        if own.is_nominal:
+            chosen = steps[0][end - n_taken : end] - own.first_bin
+            return Clause(own.column, Test.AMONG, tuple(sorted(chosen.tolist())))
+        if direction:
+            return Clause(own.column, Test.ABOVE, (own.cuts.item(-1 - n_taken),))
+        return Clause(own.column, Test.AT_MOST, (own.cuts.item(n_taken - 1),))
+
+
+class BinnedRows:
+    """Each row's bin in each column, with a cache of the histograms that were counted from them.
+
+    A search asks for many similar sets of rows. So a histogram starts from the most similar cached
+    one, and only the rows that differ are counted. The sums are integers, so no result depends on
+    what is cached.
 
     Attributes
     ----------
     bins : array of shape (n_columns, n_rows)
-        Each row's bin, counted from its column's first.
+        Each row's bin, counted from the first of its column.
     first_bin : int64 array of shape (n_columns + 1,)
+        Where each column's bins start in a histogram, and then the number of bins.
     """
 
     def __init__(self, bins: NDArray[Any], first_bin: Integers) -> None:
         self.bins, self.first_bin = bins, first_bin
         self._no_rows = to_bits(np.zeros(bins.shape[1], dtype=bool))
         self._zeros = np.zeros(first_bin[-1], dtype=np.int64)
-        room = _BYTES_KEPT_BY_CELL * bins.size // (self._no_rows.nbytes + self._zeros.nbytes)
-        most = min(room, _MOST_KEPT)
-        self._known: deque[_Known] = deque(maxlen=most if bins.size >= _FEWEST_CELLS else 0)
+        room = _CACHE_BYTES_PER_CELL * bins.size // (self._no_rows.nbytes + self._zeros.nbytes)
+        most = min(room, _MOST_CACHED) if bins.size >= _FEWEST_CELLS else 0
+        # An entry has the targets, a sketch of the rows, the rows, and their histogram.
+        self._cache: deque[tuple[NDArray[Any], int, Bits, Integers]] = deque(maxlen=most)
 
-    def of(self, first: int, stop: int, rows: Bits, marks: NDArray[Any]) -> Integers:
-        """Count some rows, and sum their marks, in the bins of the columns ``first:stop``."""
+    def histogram(self, columns: slice, rows: Bits, targets: NDArray[Any]) -> Integers:
+        """Count some rows and sum their targets, by bin. Only the bins of ``columns`` are valid."""
         before, histogram, sketch = self._no_rows, self._zeros, 0
-        if self._known.maxlen:
+        if self._cache.maxlen:
+            # The sketch is some evenly spaced bytes of the set. The Hamming distance between two
+            # sketches estimates how many rows would have to be counted.
             sketch = int.from_bytes(rows.view(np.uint8)[:: rows.nbytes // _SKETCH_BYTES + 1].data)
             least = sketch.bit_count()
-            for known in tuple(self._known):  # Another thread may add to them.
-                if known[0] is marks and (apart := (known[1] ^ sketch).bit_count()) <= least:
-                    least, (_, _, before, histogram) = apart, known
-        histogram = histogram.copy()
-        _update(histogram, self.bins, self.first_bin, first, stop, before, rows, marks)
-        if sketch and stop - first == len(self.bins):
-            self._known.append((marks, sketch, rows, histogram))
+            for entry in self._cache:
+                if entry[0] is targets and (distance := (entry[1] ^ sketch).bit_count()) <= least:
+                    least, (_, _, before, histogram) = distance, entry
+        histogram, bins = histogram.copy(), self.bins[columns]
+        _update_histogram(histogram, bins, self.first_bin[columns], before, rows, targets)
+        if sketch and len(bins) == len(self.bins):
+            self._cache.append((targets, sketch, rows, histogram))
         return histogram
 
 
+class Binning(NamedTuple):
+    """The sweeps of some adjacent columns of `BinnedRows`, which is what a goal scans."""
+
+    sweeps: Sweeps
+    rows: BinnedRows
+    columns: slice
+
+    def histogram(self, rows: Bits, targets: NDArray[Any]) -> Integers:
+        """Count some rows and sum their targets, in the bins of these columns."""
+        return self.rows.histogram(self.columns, rows, targets)
+
+    def select(self, columns: slice, category_penalty: float) -> "Binning":
+        """Keep some of all the columns, and set the penalty for their sets of categories."""
+        return Binning(Sweeps(self.sweeps.columns[columns], category_penalty), self.rows, columns)
+
+
+def bin_columns(
+    columns: dict[int, RankedColumn], cuts: Sequence[Integers], workers: Workers = ALONE
+) -> Binning:
+    """Put the rows into bins, given each column by its number in a `Clause`, and its cuts."""
+    codes = [column.codes for column in columns.values()]
+    bins = np.empty((len(codes), len(codes[0])), dtype=np.min_scalar_type(max(map(len, cuts))))
+    workers.run(lambda at: _write_bins(codes[at], cuts[at], bins[at]), range(len(cuts)), "Binning")
+    first_bin = [0, *accumulate(len(own) + 1 for own in cuts)]
+    sweeps = Sweeps(list(map(ColumnSweeps, columns, columns.values(), cuts, first_bin)))
+    return Binning(sweeps, BinnedRows(bins, np.array(first_bin)), slice(len(cuts)))
+
+
 @kernel
-def _update(
+def running_totals(histogram: Integers, steps: Steps) -> Integers:
+    """Return, for each step, the sum of a histogram over the prefix that ends with it."""
+    bins, _, starts = steps
+    totals = np.empty(len(bins), dtype=np.int64)
+    for sweep in range(len(starts) - 1):
+        total = 0
+        # Here and below, an unsigned index spares Numba's test for a negative one.
+        for step in range(np.uint64(starts[sweep]), np.uint64(starts[sweep + 1])):
+            total += histogram[np.uint64(bins[step])]
+            totals[step] = total
+    return totals
+
+
+@kernel
+def best_prefixes(scores: Floats, starts: Integers, tolerance: float) -> BestPrefixes:
+    """Find the best step of each sweep. A longer prefix must win by more than the tolerance."""
+    bests, ends = np.empty(len(starts) - 1), np.zeros(len(starts) - 1, dtype=np.int64)
+    for sweep in range(len(bests)):
+        best = -np.inf
+        for step in range(np.uint64(starts[sweep]), np.uint64(starts[sweep + 1])):
+            if scores[step] > best + tolerance:
+                best, ends[sweep] = scores[step], np.int64(step) + 1
+        bests[sweep] = best
+    return bests, ends
+
+
+@kernel
+def _write_bins(codes: NDArray[np.int32], cuts: Integers, bins: NDArray[Any]) -> None:
+    """Tabulate the bin of every code, and then look up each row's."""
+    bin_of, start = np.empty(cuts[-1] + 2, dtype=bins.dtype), 0
+    for at in range(len(cuts)):
+        bin_of[start : cuts[at] + 1] = at
+        start = cuts[at] + 1
+    bin_of[start] = len(cuts)  # The missing values.
+    for row in range(len(codes)):
+        bins[row] = bin_of[np.uint32(codes[row])]
+
+
+@kernel
+def _update_histogram(
     histogram: Integers,
     bins: NDArray[Any],
     first_bin: Integers,
-    first: int,
-    stop: int,
     before: Bits,
     after: Bits,
-    marks: NDArray[Any],
+    targets: NDArray[Any],
 ) -> None:
-    """Add the rows that are only in ``after``, and take away those that are only in ``before``."""
-    rows = np.empty(128 * _WORDS_AT_ONCE, dtype=np.uint32)
+    """Add the rows that are only in ``after``, and subtract those that are only in ``before``."""
+    rows = np.empty(_BATCH + 64, dtype=np.uint32)  # The last word of a batch may overfill it.
     entries, n_rows, one = np.empty(len(rows), dtype=np.int64), 0, np.uint64(1)
     for word in range(len(after)):
+        # List each row that differs, with what it adds to an entry of the histogram.
         changed = before[word] ^ after[word]
         while changed:
             bit = trailing_zeros(changed)
             row, sign = np.uint64(64 * word) + bit, 2 * np.int64(after[word] >> bit & one) - 1
             rows[np.uint64(n_rows)] = row
-            entries[np.uint64(n_rows)] = sign * ((np.int64(marks[row]) << COUNT_BITS) + 1)
+            entries[np.uint64(n_rows)] = sign * ((np.int64(targets[row]) << COUNT_BITS) + 1)
             n_rows += 1
             changed &= changed - one
-        if n_rows >= 64 * _WORDS_AT_ONCE or word == len(after) - 1:
-            for column in range(first, stop):
+        # Count a full batch column by column, which reads each column's bins in order.
+        if n_rows >= _BATCH or word == len(after) - 1:
+            for column in range(len(bins)):
                 start, own = np.uint64(first_bin[column]), bins[column]
                 for at in range(n_rows):
                     histogram[start + own[rows[at]]] += entries[at]
             n_rows = 0
 
 
-# Columns in bins, so that one histogram of a rule's rows scores every condition on them.
-#
-# A *sweep* is a sequence of one column's bins, and each of its prefixes is a clause. A column has
-# three: two through its values, and one that holds only its gaps. An ordered column's values are
-# swept upwards and downwards. Categories are swept in two orders that follow from the histogram.
-
-SWEEPS = 3  # For each column.
-_GRID = 2 ** len(LEVEL_SHARES)
-_TAIL_RATIO = 1.5
-_LEAST_REACH = 128  # The cuts on each side of a round one that count as near it, at the least.
-_TESTS = tuple(Test)
-
-
-class Sweeps(NamedTuple):
-    """All the columns' sweeps, as flat arrays for kernels.
-
-    Attributes
-    ----------
-    steps, lengths : arrays of shape (n_steps,)
-        The bin that each step adds, and the code length of the clause that ends with it.
-    first_step : int64 array of shape (SWEEPS * n_columns + 1,)
-    """
-
-    steps: Integers
-    lengths: Floats
-    first_step: Integers
-
-
-@dataclass(frozen=True, eq=False)
-class Binning:
-    """The sweeps of some columns.
-
-    ``cuts`` has, for each column, the last code of each bin. One more bin holds its gaps.
-    """
-
-    sweeps: Sweeps
-    tallies: Tallies
-    cuts: Sequence[Integers]
-    is_nominal: tuple[bool, ...]
-
-    @classmethod
-    def of(
-        cls, columns: Sequence[RankedColumn], cuts: Sequence[Integers], workers: Workers = ALONE
-    ) -> "Binning":
-        """Put the rows in bins."""
-        dtype = np.min_scalar_type(max(map(len, cuts)))
-        bins = np.empty((len(columns), len(columns[0].codes)), dtype=dtype)
-        workers.run(lambda at: _bin(columns[at].codes, cuts[at], bins[at]), range(len(cuts)), "")
-        first_bin = np.array([0, *accumulate(len(own) + 1 for own in cuts)])
-        steps, lengths = [], []
-        for start, column, own in zip(first_bin.tolist(), columns, cuts, strict=False):
-            upwards, below = np.arange(start, start + len(own)), column.lengths_at(own[:-1])
-            above, gaps = below if column.is_nominal else below[::-1], column.gap_length
-            steps += [upwards, upwards[::-1], upwards[-1:] + 1]
-            lengths += [below, np.array([gaps]), above, np.array([np.inf, gaps])]
-        first_step = np.array([0, *accumulate(map(len, steps))])
-        sweeps = Sweeps(np.concatenate(steps), np.concatenate(lengths), first_step)
-        return cls(sweeps, Tallies(bins, first_bin), cuts, tuple(c.is_nominal for c in columns))
-
-    def with_toll(self, toll: float) -> "Binning":
-        """Charge for each category that a set names after its first."""
-        lengths = self.sweeps.lengths.copy()
-        for at in np.flatnonzero(self.is_nominal).tolist():
-            size, start = len(self.cuts[at]), self.sweeps.first_step[SWEEPS * at]
-            chosen = np.tile(np.arange(1, size + 1), 2)
-            lengths[start : start + 2 * size] += toll * (
-                np.minimum(chosen, size - chosen) - 1
-            ).clip(0)
-        return replace(self, sweeps=self.sweeps._replace(lengths=lengths))
-
-    def steps(self, first: int, stop: int, histogram: Integers, mean_mark: float) -> Integers:
-        """Return the steps, with categories in falling order of mean mark and of its z-score."""
-        if True not in self.is_nominal[first:stop]:
-            return self.sweeps.steps
-        steps, first_step = self.sweeps.steps.copy(), self.sweeps.first_step
-        for at in range(first, stop):
-            if self.is_nominal[at]:
-                own = steps[first_step[SWEEPS * at] : first_step[SWEEPS * at + 2]]
-                _order_categories(own, histogram, mean_mark)
-        return steps
-
-    def clause(self, sweep: int, steps: Integers, end: int, column: int) -> Clause:
-        """Return the clause on ``column`` that holds a sweep's steps before ``end``."""
-        at, direction = divmod(sweep, SWEEPS)
-        if _TESTS[direction] == Test.MISSING:
-            return Clause(column, Test.MISSING)
-        cuts, n_taken = self.cuts[at], end - self.sweeps.first_step.item(sweep)
-        if n_taken == len(cuts):
-            return Clause(column, Test.PRESENT)
-        if self.is_nominal[at]:
-            chosen = steps[end - n_taken : end] - self.tallies.first_bin[at]
-            return Clause(column, Test.AMONG, tuple(sorted(chosen.tolist())))
-        last = cuts.item(-1 - n_taken if direction else n_taken - 1)
-        return Clause(column, _TESTS[direction], (last,))
-
-
-def round_cuts(column: RankedColumn) -> Integers:
-    """Cut a column of many ordered values only at round ranks and in the tails."""
-    if column.is_nominal or column.n_values <= 2 * _GRID:
-        return np.arange(column.n_values)
-    n_rows = int(column.borders[-1])
-    tail = _TAIL_RATIO ** np.arange(np.log(n_rows / _GRID) / np.log(_TAIL_RATIO))
-    ranks = np.concatenate([np.arange(1, _GRID + 1) * n_rows // _GRID, tail, n_rows - tail])
-    # A rank among tied values needs the cuts on both sides of them.
-    ends = column.borders.searchsorted(ranks.astype(np.int64))
-    return np.unique(np.append(ends, ends[(column.sizes[ends] > 1) & (ends > 0)] - 1))
-
-
-def with_cuts_near(cuts: Integers, at: int) -> Integers:
-    """Add to the round cuts all those in the bins on both sides of one."""
-    low = max(min(cuts[max(at - 1, 0)], cuts[at] - _LEAST_REACH), 0)
-    high = min(max(cuts[at + 1], cuts[at] + _LEAST_REACH), cuts[-1])
-    return np.concatenate([cuts[cuts < low], np.arange(low, high), cuts[cuts >= high]])
+@kernel
+def _sizes_and_shortfalls(histogram: Integers, mean_target: float) -> tuple[Integers, Floats]:
+    """Return each bin's rows, and how far their mean target is below the given one."""
+    sizes = histogram & COUNT_MASK
+    return sizes, np.where(sizes > 0, mean_target - (histogram >> COUNT_BITS) / sizes, 0.0)
 
 
 @kernel
-def _bin(codes: NDArray[np.int32], cuts: Integers, bins: NDArray[Any]) -> None:
-    bin_of, start = np.empty(cuts[-1] + 2, dtype=bins.dtype), 0
-    for at in range(len(cuts)):
-        for code in range(start, cuts[at] + 1):
-            bin_of[np.uint32(code)] = at
-        start = cuts[at] + 1
-    bin_of[start] = len(cuts)
-    for row in range(len(codes)):
-        bins[row] = bin_of[np.uint32(codes[row])]
+def _order_categories(bins: Integers, sizes: Integers, shortfalls: Floats) -> None:
+    """Reorder the two sweeps of a nominal column: by mean target, and by the z-score of that.
 
-
-@kernel
-def _order_categories(steps: Integers, histogram: Integers, mean_mark: float) -> None:
-    start, size = steps[0], len(steps) // 2
-    means, scores = np.zeros(size), np.zeros(size)
-    for at in range(size):
-        held = histogram[start + at] & COUNT_MASK
-        if held > 0:
-            means[at] = mean_mark - (histogram[start + at] >> COUNT_BITS) / held
-            scores[at] = means[at] * np.sqrt(held)
-    step = 0
-    for keys in (means, scores):
-        for category in np.argsort(keys, kind="mergesort"):
-            steps[step] = start + category
-            step += 1
+    The set with the most evidence is a prefix of the first order. The second puts large
+    categories before small ones, so it finds sets that are nearly as good with fewer names.
+    """
+    size = len(bins) // 2
+    start, own = bins[0], slice(bins[0], bins[0] + size)
+    bins[:size] = start + np.argsort(shortfalls[own], kind="mergesort")
+    bins[size:] = start + np.argsort(shortfalls[own] * np.sqrt(sizes[own]), kind="mergesort")

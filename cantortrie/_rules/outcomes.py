@@ -1,4 +1,4 @@
-"""Rules with an outcome: clauses on covariates pick rows, and one on an outcome parts the groups.
+"""Rules with an outcome: clauses on covariates pick rows, and one on an outcome splits them.
 
 The groups are compared only among the picked rows, so the covariates' own imbalance is no evidence.
 """
@@ -12,23 +12,34 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._core.compiled import kernel
 from cantortrie._core.jobs import ALONE, Workers
+from cantortrie._data.ranks import RankedColumn, by_content, rank_columns
 from cantortrie._data.table import Table
-from cantortrie._rules.beam import Clauses, RuleSpace, Scan, best_rule
-from cantortrie._rules.clauses import Clause, Floats, Mask, RankedColumn, Test, rank_columns
-from cantortrie._rules.goals import Trial, surprise
-from cantortrie._rules.histograms import COUNT_BITS, SWEEPS, Binning, Bits, Integers, Sweeps
-from cantortrie._rules.regions import Boxes, FoundRule, by_content
+from cantortrie._rules.beam import LOSS_DIGITS, RuleSpace, best_rule
+from cantortrie._rules.clauses import Boxes, Clause, Clauses, Floats, Mask, Test
+from cantortrie._rules.goals import Trial, best_by_tail
+from cantortrie._rules.histograms import (
+    COUNT_BITS,
+    BestPrefixes,
+    Binning,
+    Bits,
+    Steps,
+    running_totals,
+)
+from cantortrie._rules.regions import FoundRule
 
-_STARTING_RANKS = {Test.AT_MOST: (0.15, 0.5), Test.ABOVE: (0.5, 0.85)}
-_STARTING_CATEGORIES = 4
-_STARTS_FOLLOWED = 2
+# The outcome's clauses from which the search starts. Each start costs a search of the covariates.
+# The benchmark `power` in tests/benchtargets/trials.py measures what is detected with them.
+_STARTING_QUANTILES = {Test.AT_MOST: (0.15, 0.5), Test.ABOVE: (0.5, 0.85)}  # Each tail and half.
+_STARTING_CATEGORIES = 4  # The most common ones.
+_STARTS_FOLLOWED = 2  # Only the best starts are improved until they settle.
 
 
-class _Candidate(NamedTuple):
+class _OutcomeRule(NamedTuple):
+    """The covariates' clauses that pick a subgroup, and one on an outcome. The best sorts first."""
+
     loss: float
-    picking: Clauses
+    subgroup: Clauses
     outcome: Clause
 
 
@@ -38,8 +49,8 @@ class OutcomeFinder:
     def __init__(
         self, covariates: Table | None, outcomes: Table, trial: Trial, workers: Workers = ALONE
     ) -> None:
-        self._trial, self._outcomes = trial, _Side.of(outcomes, trial, workers)
-        self._covariates = None if covariates is None else _Side.of(covariates, trial, workers)
+        self._trial, self._outcomes = trial, _prepare(outcomes, trial, workers)
+        self._covariates = None if covariates is None else _prepare(covariates, trial, workers)
 
     def regions(
         self, max_conditions: int, min_rows: int = 1, group: int | None = None
@@ -57,78 +68,79 @@ class OutcomeFinder:
             if not found:
                 return
             rule, sought = min(found)
-            picked = self._picked(rule.picking)
+            picked = self._picked(rule.subgroup)
             inside = picked & space.holds((rule.outcome,))
-            box, among = self._outcomes.boxes.of((rule.outcome,), picked), None
+            box, among = self._outcomes.boxes.box((rule.outcome,), picked), None
             if self._covariates:
-                first = self._covariates.boxes.of(rule.picking)
+                first = self._covariates.boxes.box(rule.subgroup)
                 box = replace(box, conditions=first.conditions + box.conditions)
-                among = (first, picked) if rule.picking else None
+                among = (first, picked) if rule.subgroup else None
             bound = rule.loss + math.log(self._trial.groups.max())
             yield FoundRule(box, sought, bound, inside, inside & searched, among)
-            searched = searched & ~(picked if rule.picking else inside)
+            searched = searched & ~(picked if rule.subgroup else inside)
 
-    def _picked(self, picking: Clauses) -> Mask:
-        if self._covariates and self._covariates.space and picking:
-            return self._covariates.space.holds(picking)
+    def _picked(self, subgroup: Clauses) -> Mask:
+        if self._covariates and self._covariates.space and subgroup:
+            return self._covariates.space.holds(subgroup)
         return np.ones(len(self._trial.groups), dtype=bool)
 
     def _best(
         self, outcomes: RuleSpace, group: int, searched: Mask, most: int, min_rows: int
-    ) -> _Candidate | None:
+    ) -> _OutcomeRule | None:
         is_member, space = self._trial.groups == group, self._covariates and self._covariates.space
 
         @cache
-        def with_outcome(picking: Clauses) -> _Candidate | None:
-            among = searched & self._picked(picking)
+        def with_outcome(subgroup: Clauses) -> _OutcomeRule | None:
+            among = searched & self._picked(subgroup)
             goal = self._trial.excess_of(is_member, among, (min_rows, len(among)))
             rule = best_rule(outcomes, [goal], among, 1)
-            # A lone clause has half of the weight, and so have all the pickings together.
-            length = space.length(picking) if space and picking else 0
-            return rule and _Candidate(round(rule.loss + length, 6), picking, rule.clauses[0])
+            # A lone clause has half of the weight, and so have all the subgroups together.
+            length = space.length(subgroup) if space and subgroup else 0
+            loss = round(rule.loss + length, LOSS_DIGITS) if rule else math.inf
+            return rule and _OutcomeRule(loss, subgroup, rule.clauses[0])
 
         @cache
-        def with_picking(outcome: Clause, n_clauses: int) -> _Candidate | None:
-            goal = _Association.of(self._trial, is_member, outcomes.holds((outcome,)), searched)
+        def with_subgroup(outcome: Clause, n_clauses: int) -> _OutcomeRule | None:
+            passes = outcomes.holds((outcome,))
+            goal = _Association.from_outcome(self._trial, is_member, passes, searched)
             rule = space and best_rule(space, [goal], searched, n_clauses)
             return with_outcome(rule.clauses) if rule else None
 
+        # Alternate between the two halves of the rule, from several starts, until neither gains.
         found = [with_outcome(())]
         if space and most:
             starts = {*_starts(outcomes.columns), *(each.outcome for each in found if each)}
-            tried = sorted({rule for start in starts if (rule := with_picking(start, 1))})
+            tried = sorted({rule for start in starts if (rule := with_subgroup(start, 1))})
             for rule in tried[:_STARTS_FOLLOWED]:
-                while (better := with_picking(rule.outcome, most)) and better < rule:
+                while (better := with_subgroup(rule.outcome, most)) and better < rule:
                     rule = better
                 found.append(rule)
         return min(filter(None, found), default=None)
 
 
-class _Side(NamedTuple):
+class _TableRules(NamedTuple):
     """The rules over the outcomes, or over the covariates."""
 
     space: RuleSpace | None
     boxes: Boxes
 
-    @classmethod
-    def of(cls, table: Table, trial: Trial, workers: Workers) -> "_Side":
-        columns = by_content(
-            rank_columns(table, workers), table.schema.names, trial.groups, workers
-        )[0]
-        return cls(RuleSpace(columns, workers) if columns else None, Boxes(table, columns))
+
+def _prepare(table: Table, trial: Trial, workers: Workers) -> _TableRules:
+    columns, _ = by_content(rank_columns(table, workers), table.schema.names, trial.groups)
+    return _TableRules(RuleSpace(columns, workers) if columns else None, Boxes(table, columns))
 
 
 def _starts(columns: Sequence[RankedColumn]) -> Iterator[Clause]:
     """Yield plain clauses, since an effect in a few rows may not show in the best one overall."""
     for at, column in enumerate(columns):
-        if column.has_gaps:
+        if column.has_missing:
             yield from (Clause(at, Test.MISSING), Clause(at, Test.PRESENT))
         if column.n_values > 1 and column.is_nominal:
             common = np.argsort(-column.sizes[:-1], kind="stable")[:_STARTING_CATEGORIES]
             yield from (Clause(at, Test.AMONG, (code,)) for code in common.tolist())
         elif column.n_values > 1:
             below = np.cumsum(column.sizes[:-2]) / column.sizes[:-1].sum()
-            for test, ranks in _STARTING_RANKS.items():
+            for test, ranks in _STARTING_QUANTILES.items():
                 yield from (Clause(at, test, (int(abs(below - rank).argmin()),)) for rank in ranks)
 
 
@@ -136,18 +148,20 @@ def _starts(columns: Sequence[RankedColumn]) -> Iterator[Clause]:
 class _Association:
     """The goal of picking rows among which being a member goes with passing an outcome's clause.
 
-    ``marks`` are what a row adds to the rows, members, passing rows and passing members of a
+    ``targets`` are what a row adds to the rows, members, passing rows and passing members of a
     table, in steps of ``1 / scale``, and then to its covariance.
     """
 
     trial: Trial
     is_member: Mask
     passes: Mask
-    marks: list[NDArray[np.int32]]
+    targets: list[NDArray[np.int32]]
     scale: int
 
     @classmethod
-    def of(cls, trial: Trial, is_member: Mask, passes: Mask, searched: Mask) -> "_Association":
+    def from_outcome(
+        cls, trial: Trial, is_member: Mask, passes: Mask, searched: Mask
+    ) -> "_Association":
         """Weigh the rows so that one plain table stands in for the blocks and the units."""
         rows, weights = searched.nonzero()[0], np.ones(len(searched))
         if trial.units is not None:  # Between independent rows, and a unit that counts once.
@@ -158,39 +172,24 @@ class _Association:
             sizes = np.bincount(blocks, searched).clip(1)
             shares = (np.bincount(blocks, searched & each) / sizes for each in (is_member, passes))
             between = np.prod(np.array([*shares]).T - overall, axis=1)[blocks]
+        # The covariance within blocks is the overall one less that between the blocks.
         together = (is_member - overall[0]) * (passes - overall[1]) - between
         parts = np.ones_like(passes), is_member, passes, (is_member & passes) - between, together
+        # The targets get up to 16 bits, and their sums must fit the 31 bits of a histogram.
         scale = min(2**16, 2**29 // len(rows))
-        marks = [np.rint(scale * weights * part).astype(np.int32) for part in parts]
-        return cls(trial, is_member, passes, marks, scale)
+        targets = [np.rint(scale * weights * part).astype(np.int32) for part in parts]
+        return cls(trial, is_member, passes, targets, scale)
 
-    def scan(self, binning: Binning, first: int, stop: int, rows: Bits) -> Scan:
-        """Find the best prefix of each sweep, by the tail of its table."""
-        *table, together = (binning.tallies.of(first, stop, rows, marks) for marks in self.marks)
-        scan = Scan.empty(binning.steps(first, stop, together, 0.0), stop - first)
-        _scan(binning.sweeps, first, np.array(table), self.scale, self.trial.log_factorials, scan)
-        return scan
+    def scan(self, binning: Binning, rows: Bits) -> tuple[Steps, BestPrefixes]:
+        """Find the best prefix of each sweep, by the tail of its table rounded to whole rows."""
+        *parts, together = (binning.histogram(rows, targets) for targets in self.targets)
+        steps = binning.sweeps.steps(together, 0.0)
+        sums = np.array([running_totals(part, steps) for part in parts]) >> COUNT_BITS
+        n, members, held, count = (sums + self.scale // 2) // self.scale
+        count = np.minimum(count, np.minimum(members, held))
+        return steps, best_by_tail(n, members, held, count, steps, self.trial.log_factorials)
 
     def evidence(self, rows: Mask) -> float:
         """Return the exact evidence of the passing rows, among these."""
         goal = self.trial.excess_of(self.is_member, rows, (1, len(rows)))
         return goal.evidence(rows & self.passes)
-
-
-@kernel
-def _scan(
-    sweeps: Sweeps, first: int, histograms: Integers, scale: int, table: Floats, scan: Scan
-) -> None:
-    totals = np.empty(len(histograms), dtype=np.int64)
-    for at in range(len(scan.scores)):
-        sweep, best, totals[:] = SWEEPS * first + at, -np.inf, scale // 2
-        for step in range(sweeps.first_step[sweep], sweeps.first_step[sweep + 1]):
-            for part in range(len(totals)):
-                totals[part] += histograms[part, scan.steps[step]] >> COUNT_BITS
-            n, members, held = totals[0] // scale, totals[1] // scale, totals[2] // scale
-            count, length = min(totals[3] // scale, members, held), sweeps.lengths[step]
-            if count * n > held * members and length < np.inf:
-                score = surprise(n, members, held, count, table, best + length) - length
-                if score > best + 1e-9:
-                    best, scan.ends[at] = score, step + 1
-        scan.scores[at] = best

@@ -1,4 +1,8 @@
-"""The bins of a comparison's columns. They never see the groups, as a rule's p-value needs."""
+"""The bins of a comparison on Dask, and the passes that count all the rows in them.
+
+The bins come from a sample and from each column's extremes. They never depend on the groups, as a
+rule's p-value requires. A clause here is a `Clause` whose codes are bins.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,41 +14,47 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._core.compiled import kernel
-from cantortrie._data.exact import Array, comparable, exact, limit
+from cantortrie._data.exact import Array, comparable, exact
+from cantortrie._data.ranks import RankedColumn, rank_column
 from cantortrie._data.table import Column, Table
-from cantortrie._data.units import roundest
-from cantortrie._rules.clauses import Clause, Mask, RankedColumn, Test
-from cantortrie._rules.regions import Boxes
+from cantortrie._rules.clauses import Boxes, Clause, Clauses, Mask, Test, place_cut, rows_passing
 from cantortrie._tree.box import Box, Condition
 from cantortrie.distributed._blocks import GroupedBlocks, Part, fold, shared
 
-Clauses = tuple[Clause, ...]
+Counts = NDArray[Any]
 
-_EXTREMES = 1024  # At each end of a column.
-_SLICES_IN_ALL, _FEWEST_SLICES, _MOST_SLICES = 2**15, 64, 1024
-_TAIL_RATIO = 1.1
-_BATCH = 512
+# A cut cannot leave its bin's edge, as it can in memory, so the bins are much finer. More bins give
+# more exact cuts, and larger histograms to send from each partition. The benchmark
+# `compare_beyond_memory` in tests/benchmarks/scale.py runs the search on them.
+_EXTREMES = 1024  # The values kept at each end of a column, which a sample would mostly miss.
+_SLICES_IN_ALL = 2**15  # The columns share this many even slices, which bounds a histogram's size.
+_FEWEST_SLICES, _MOST_SLICES = 64, 1024  # For one column. The coarse bins in memory have 64.
+_TAIL_RATIO = 1.1  # Towards the ends, each cut leaves out this many times as many rows as the last.
+_BATCH = 512  # The values that are bisected together. They stay in the first CPU cache.
 
 
 def extremes(column: Column) -> Column:
-    """Keep what a sample would miss: the values at both ends, or every category, and a gap."""
+    """Keep what a sample would miss: the values at both ends, or every category.
+
+    One missing value is kept too, if there is any.
+    """
     values = column.present
     if column.field.kind == "category":
         values = np.unique(values)
     elif len(values) > 2 * _EXTREMES:
         values = np.sort(values)
         values = np.concatenate([values[:_EXTREMES], values[-_EXTREMES:]])
-    return _holding(column, values)
+    return _with_values(column, values)
 
 
 def join_extremes(first: Column, second: Column) -> Column:
     """Return the extremes of two parts of a column together."""
-    gappy = second if first.missing is None else first
-    return extremes(_holding(gappy, np.concatenate([first.present, second.present])))
+    incomplete = second if first.missing is None else first
+    return extremes(_with_values(incomplete, np.concatenate([first.present, second.present])))
 
 
-def _holding(column: Column, values: Array) -> Column:
-    """Replace a column's values, and leave one last gap if it has any."""
+def _with_values(column: Column, values: Array) -> Column:
+    """Replace a column's values, and end with one missing value if it had any."""
     if column.missing is None:
         return replace(column, values=values)
     missing = np.arange(len(values) + 1) == len(values)
@@ -53,15 +63,15 @@ def _holding(column: Column, values: Array) -> Column:
 
 @dataclass(frozen=True, eq=False)
 class ColumnBins:
-    """A column's bins, and a last one for its gaps.
+    """A column's bins, and a last one for its missing values.
 
     Attributes
     ----------
     knots : Column
-        A value that occurs in each bin, and then a gap if there are any.
+        A value that occurs in each bin, and then a missing value if the column has any.
     limits : ndarray
         For each bin of values but the last, the greatest that it takes. That is the roundest
-        number before the next knot, which is where a box has its cut.
+        number before the next bin's value, which is where a box has its cut.
     """
 
     knots: Column
@@ -74,14 +84,14 @@ class ColumnBins:
             return cls(ends, ends.present[:-1])
         values = np.sort(np.concatenate([ends.present, sample.present]))
         n_slices = min(max(_SLICES_IN_ALL // n_columns, _FEWEST_SLICES), _MOST_SLICES)
-        knots = _knots(values, n_slices)
-        cuts = (roundest(low, high, ends.field) for low, high in pairwise(map(exact, knots)))
-        limits = [limit(knots.dtype, cut, upper=True) for cut in cuts]
-        return cls(_holding(ends, knots), np.array(limits, dtype=comparable(knots).dtype))
+        knots = _choose_values(values, n_slices)
+        pairs = pairwise(map(exact, knots))
+        limits = [place_cut(low, high, ends.field, knots.dtype)[1] for low, high in pairs]
+        return cls(_with_values(ends, knots), np.array(limits, dtype=comparable(knots).dtype))
 
     @property
     def n_bins(self) -> int:
-        """The number of bins, with that of the gaps."""
+        """The number of bins, with that of the missing values."""
         return len(self.knots.present) + 1
 
     def codes(self, column: Column) -> NDArray[np.int32]:
@@ -93,22 +103,8 @@ class ColumnBins:
         return codes
 
 
-@kernel
-def _count_below(limits: Array, values: Array) -> NDArray[np.int32]:
-    """Bisect a batch of values in step and without branches, at several times NumPy's speed."""
-    codes = np.zeros(len(values), dtype=np.int32)
-    for start in range(0, len(values), _BATCH):
-        own, found = values[start : start + _BATCH], codes[start : start + _BATCH]
-        n_left = len(limits) + 1
-        while n_left > 1:
-            half = n_left // 2
-            for at in range(len(own)):
-                found[at] += half * (limits[np.uint32(found[at] + half - 1)] < own[at])
-            n_left -= half
-    return codes
-
-
-def _knots(values: Array, n_slices: int) -> Array:
+def _choose_values(values: Array, n_slices: int) -> Array:
+    """Choose a value for each bin, at even quantiles and ever more closely towards both ends."""
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) <= n_slices:
         return distinct
@@ -118,7 +114,7 @@ def _knots(values: Array, n_slices: int) -> Array:
     chosen = counts.cumsum().searchsorted(ranks.astype(np.int64))
     # A value that fills a slice needs a cut close by on both sides.
     heavy = np.flatnonzero(counts * n_slices > n_values)
-    outermost = np.arange(n_slices // 8)  # So that stray rows can be cut off exactly.
+    outermost = np.arange(n_slices // 8)  # These let a few outliers be cut off exactly.
     chosen = np.r_[chosen, heavy - 1, heavy, heavy + 1, outermost, len(distinct) - 1 - outermost]
     return distinct.take(np.unique(chosen.clip(0, len(distinct) - 1)))
 
@@ -135,8 +131,8 @@ class TableBins:
         return np.cumsum([0, *(column.n_bins for column in self.columns)])
 
     def ranked(self, at: int, codes: NDArray[np.int32] | None = None) -> RankedColumn:
-        """Describe a column's knots, or some rows by their bins, in the terms of a clause."""
-        ranked = RankedColumn.of(self.columns[at].knots, at)
+        """Return a column whose codes are bins: with one row for each, or with the given rows."""
+        ranked = rank_column(self.columns[at].knots, at)
         return ranked if codes is None else replace(ranked, codes=codes)
 
     def box(self, clauses: Clauses) -> Box:
@@ -144,8 +140,9 @@ class TableBins:
         conditions: list[Condition] = []
         for at, column in enumerate(self.columns):
             own = [clause._replace(column=0) for clause in clauses if clause.column == at]
-            boxes = Boxes(Table((column.knots,)), [RankedColumn.of(column.knots, 0)])
-            conditions += boxes.of(own).conditions
+            # One row for each bin gives the same cuts as those between the bins.
+            boxes = Boxes(Table((column.knots,)), [rank_column(column.knots)])
+            conditions += boxes.box(own).conditions
         return Box(tuple(conditions), named=True, is_bounded=False)
 
     def clauses(self, box: Box) -> Clauses:
@@ -154,6 +151,7 @@ class TableBins:
         return tuple(sorted(clause for own in found for clause in own))
 
     def _nearest(self, at: int, part: Condition) -> Sequence[Clause]:
+        """Return the clauses that hold the bins whose values pass one condition."""
         knots = self.columns[at].knots
         if part.missing:
             return [Clause(at, Test.MISSING)]
@@ -168,14 +166,16 @@ class TableBins:
         return above + at_most
 
 
-Counts = NDArray[Any]
-
-
 class Rule(NamedTuple):
     """Some clauses, and the group that may be in excess under them."""
 
     group: int
     clauses: Clauses
+
+    @property
+    def shape(self) -> tuple[object, ...]:
+        """The group, and the column and test of each clause."""
+        return self.group, *(clause[:2] for clause in self.clauses)
 
     def without(self, at: int) -> "Rule":
         """Drop a clause."""
@@ -183,36 +183,42 @@ class Rule(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What to count. A row's *level* is the first listed rule that holds it, or else the last.
+class CountRequest:
+    """What one search needs from a pass over the rows.
+
+    A row's *level* is the position of the first listed rule that holds it, or ``len(listed)`` if
+    none does. A rule is tested among the rows that earlier rules leave: those from its level on.
 
     Attributes
     ----------
-    others : tuple of Rule
-        They are counted too, but set no level.
+    listed : tuple of Rule
+        The regions so far, in order.
+    candidates : tuple of Rule
+        Rules whose rows are counted too, but which set no level.
     scans : tuple of (int, Rule)
-        For each, the histogram of a rule's rows from some level on.
+        Each asks for the histogram of a rule's rows from some level on.
     """
 
     listed: tuple[Rule, ...]
-    others: tuple[Rule, ...] = ()
+    candidates: tuple[Rule, ...] = ()
     scans: tuple[tuple[int, Rule], ...] = ()
 
 
-class Tally(NamedTuple):
-    """The counts of a plan.
+class PassCounts(NamedTuple):
+    """The answer to a `CountRequest`. The counts of partitions add up, field by field.
 
     Attributes
     ----------
     levels : array of shape (n_levels, n_groups)
+        The rows of each level.
     inside : array of shape (n_rules, n_levels, n_groups)
-        The rows of the listed rules, and then of the others.
+        The rows of the listed rules, and then of the candidates.
     rest : array of shape (n_groups, n_bins)
         The histogram of the last level.
     scans : array of shape (n_scans, 2, n_bins)
         The histograms of the other groups, and of the rule's own.
     n_gappy : array of shape ()
-        The rows that have a gap.
+        The rows that have a missing value.
     """
 
     levels: Counts
@@ -222,55 +228,77 @@ class Tally(NamedTuple):
     n_gappy: Counts
 
 
-def tally(data: GroupedBlocks, bins: TableBins, plans: Sequence[Plan]) -> list[Tally]:
-    """Count for all the plans in one pass."""
-    job = shared((bins, plans, len(data.classes)))
-    return list(fold(_add, data.each(_count, [job] * len(data.counts))).compute())
+def count_pass(
+    data: GroupedBlocks, bins: TableBins, requests: Sequence[CountRequest]
+) -> list[PassCounts]:
+    """Answer several requests in one pass over the rows."""
+    job = shared((bins, requests, len(data.classes)))
+    return list(fold(_add_counts, data.each(_count_partition, [job] * len(data.counts))).compute())
 
 
-def _add(first: list[Tally], second: list[Tally]) -> list[Tally]:
-    return [Tally(*map(np.add, *pair)) for pair in zip(first, second, strict=True)]
+def _add_counts(first: list[PassCounts], second: list[PassCounts]) -> list[PassCounts]:
+    return [PassCounts(*map(np.add, *pair)) for pair in zip(first, second, strict=True)]
 
 
-def _count(part: Part, job: tuple[TableBins, Sequence[Plan], int]) -> list[Tally]:
-    bins, plans, n_groups = job
+def _count_partition(
+    part: Part, job: tuple[TableBins, Sequence[CountRequest], int]
+) -> list[PassCounts]:
+    bins, requests, n_groups = job
     codes = [own.codes(each) for own, each in zip(bins.columns, part.table.columns, strict=True)]
     ranked = cache(lambda at: bins.ranked(at, codes[at]))
     first_bin, groups = bins.first_bin, part.groups
+    # Each row lists its positions in a histogram of all the columns.
     by_row = np.column_stack(codes)
     by_row += first_bin[:-1]
+    # A column that is missing everywhere is left out, or it would make every row incomplete.
     filled = [c for c, b in zip(part.table.columns, bins.columns, strict=True) if b.n_bins > 1]
-    n_gappy = np.array(
-        np.count_nonzero(~Table(tuple(filled) or part.table.columns).complete_rows())
-    )
+    n_gappy = np.sum(~Table(tuple(filled) or part.table.columns).complete_rows())
 
     def holds(rule: Rule, among: Mask | bool = True) -> Mask:
         for clause in rule.clauses:
-            among = among & ranked(clause.column).passes(clause)
+            among = among & rows_passing(ranked(clause.column), clause)
         return np.asarray(among)
 
-    def count(plan: Plan) -> Tally:
-        last = len(plan.listed)
+    def count(request: CountRequest) -> PassCounts:
+        last = len(request.listed)
         levels = np.full(len(groups), last, dtype=np.int32)
         for level in reversed(range(last)):
-            levels[holds(plan.listed[level])] = level
+            levels[holds(request.listed[level])] = level
+        # Count all the rows, and then those of each rule, by level and group.
         cells, shape = levels * n_groups + groups, (last + 1, n_groups)
-        every = [cells, *(cells[holds(rule)] for rule in plan.listed + plan.others)]
+        every = [cells, *(cells[holds(rule)] for rule in request.listed + request.candidates)]
         crossed = [np.bincount(own, minlength=np.prod(shape)).reshape(shape) for own in every]
         # No table has so many rows that 32 bits could not count them.
         rest = np.zeros((n_groups, first_bin[-1]), dtype=np.int32)
-        scans = np.zeros((len(plan.scans), 2, first_bin[-1]), dtype=np.int32)
+        scans = np.zeros((len(request.scans), 2, first_bin[-1]), dtype=np.int32)
         _add_rows(rest, by_row, np.flatnonzero(levels == last), groups)
-        for (level, rule), own in zip(plan.scans, scans, strict=True):
+        for (level, rule), own in zip(request.scans, scans, strict=True):
             is_member = (groups == rule.group).astype(np.int32)
             _add_rows(own, by_row, np.flatnonzero(holds(rule, levels >= level)), is_member)
-        return Tally(crossed[0], np.array(crossed)[1:], rest, scans, n_gappy)
+        return PassCounts(crossed[0], np.array(crossed)[1:], rest, scans, n_gappy)
 
-    return list(map(count, plans))
+    return list(map(count, requests))
+
+
+@kernel
+def _count_below(limits: Array, values: Array) -> NDArray[np.int32]:
+    """Bisect a batch of values in step and without branches, at several times NumPy's speed."""
+    codes = np.zeros(len(values), dtype=np.int32)
+    for start in range(0, len(values), _BATCH):
+        own, found = values[start : start + _BATCH], codes[start : start + _BATCH]
+        n_left = len(limits) + 1
+        while n_left > 1:
+            # Each value moves up by half of the bins that are left, if it lies beyond their limit.
+            half = n_left // 2
+            for at in range(len(own)):
+                found[at] += half * (limits[np.uint32(found[at] + half - 1)] < own[at])
+            n_left -= half
+    return codes
 
 
 @kernel
 def _add_rows(histogram: Counts, bins: Counts, rows: NDArray[np.intp], kinds: Counts) -> None:
+    """Count some rows in their bins, each in the histogram of its kind."""
     for row in rows:
         own = histogram[kinds[row]]
         for at in bins[row]:

@@ -1,208 +1,372 @@
-"""The search for regions, in which every rule takes one step with each pass over the rows."""
+"""The search for regions on Dask, in which every rule takes one step with each pass over the rows.
+
+A pass is expensive, so each one counts all the histograms that score the rules within one clause
+of those in hand. The *listed* rules are the significant ones, in order. *Candidates* grow among
+the rows that those leave, until they are significant too or stop gaining.
+
+Clauses, their code lengths and their sweeps are those of the search in memory. This module adds
+the schedule of the passes, and a score that needs nothing but counts.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
 from cantortrie._compare.design import Options
-from cantortrie._rules.beam import BEYOND_DOUBT, CATEGORY_TOLL, TOLL
-from cantortrie._rules.clauses import Clause, Floats, RankedColumn, Test, length_of_shape
+from cantortrie._data.ranks import RankedColumn
+from cantortrie._rules.beam import (
+    CATEGORY_SHARE,
+    PENALTY_SHARE,
+    STRONG_EVIDENCE,
+    best_of_each_shape,
+    count_penalties,
+)
+from cantortrie._rules.clauses import Floats, clause_length, shape_length
+from cantortrie._rules.histograms import SWEEPS, ColumnSweeps, Sweeps, best_prefixes, running_totals
 from cantortrie.distributed._blocks import GroupedBlocks
-from cantortrie.distributed._counts import Counts, Plan, Rule, TableBins, Tally, tally
+from cantortrie.distributed._counts import (
+    CountRequest,
+    Counts,
+    PassCounts,
+    Rule,
+    TableBins,
+    count_pass,
+)
 
-_MOST_RANKS = 2**17  # Weights are spread over ranks, so many rows are scaled down to these.
+# A cut's weight is a sum over ranks. To bound that work, more rows are scaled down to this many.
+_MOST_RANKS = 2**17
+
+# The schedule. More candidates and passes find more, but each rule in hand adds histograms to every
+# pass. The benchmark `compare_beyond_memory` in tests/benchmarks/scale.py runs it.
+_CANDIDATES = 12  # Those that are counted in one pass.
+_PROMOTED = 4  # The most candidates that join the list after one pass.
+_SPARE_PASSES = 2  # Beyond one for each condition, to move cuts and reorder the list.
+_GAIN_FOR_A_PASS = 1.0  # In nats: the least gain that is worth a further pass by itself.
+_CANDIDATE_LOSS = 2.0  # A candidate's loss must then be below this. Chance seldom does better.
+_LEAST_GAIN = 1e-3  # In nats. Rounding errors must not look like progress.
 
 
-class Scored(NamedTuple):
+class ScoredRule(NamedTuple):
     """A rule, with the logarithm of its adjusted p-value. The best sorts first."""
 
-    loss: float  # That logarithm, once the tolls are paid.
+    loss: float  # That logarithm, plus the penalty for the rule's clauses.
     log_bound: float
     rule: Rule
 
+    @property
+    def shape(self) -> tuple[object, ...]:
+        """The rule's group, columns and tests."""
+        return self.rule.shape
 
-def surprise(n_rows: int, n_members: int, held: Counts, count: Counts) -> Floats:
-    """Return minus the logarithm of a close upper bound on the hypergeometric tail.
 
-    Its terms fall ever faster, so a geometric series bounds them. That needs no table of all
-    the factorials, which would be as long as the data.
+class Found(NamedTuple):
+    """A rule, and each group's rows in it: all of them, and those that no earlier rule holds."""
+
+    scored: ScoredRule
+    counts: Counts
+    new_counts: Counts
+
+
+class Findings(NamedTuple):
+    """The result of the searches."""
+
+    # For each group that was sought, or None for any, the significant rules or else the best one.
+    rules: dict[int | None, list[Found]]
+    whole: PassCounts  # The counts of all the rows.
+    scorer: "RuleScorer"  # The one for the rules of any group.
+
+
+def find_rules(
+    data: GroupedBlocks, bins: TableBins, seeds: dict[int | None, list[Rule]], options: Options
+) -> Findings:
+    """Improve on a sample's rules, and add those that it missed.
+
+    ``seeds`` has the sample's rules for each group that is sought, or for None if any group is.
+    Each entry gets a search, and all the searches share each pass.
+    """
+    requests = {sought: _request(own, (), options) for sought, own in seeds.items()}
+    whole, *counts = count_pass(data, bins, [CountRequest(()), *requests.values()])
+    scorer = RuleScorer(_varying_columns(bins, whole), bins.first_bin, options)
+    searches = {at: _Schedule(replace(scorer, sought=at), requests[at], whole) for at in seeds}
+    active = list(searches.values())
+    while active := [each for each, own in zip(active, counts, strict=True) if each.step(own)]:
+        counts = count_pass(data, bins, [each.request for each in active])
+    return Findings({sought: each.found for sought, each in searches.items()}, whole, scorer)
+
+
+def best_clauses(
+    scorer: "RuleScorer", histogram: Counts, groups: Iterable[int]
+) -> Iterator[ScoredRule]:
+    """Yield the best rules of one clause for some groups, given every group's histogram."""
+    pooled = histogram.sum(axis=0)
+    searched = histogram[:, : scorer.first_bin[1]].sum(axis=1)  # Any one column has every row.
+    for group in groups:
+        own = np.array([pooled - histogram[group], histogram[group]])
+        yield from scorer.extensions(Rule(group, ()), own, searched)
+
+
+@dataclass(frozen=True, eq=False)
+class RuleScorer:
+    """Scores rules from counts. In its methods, ``searched`` has the rows of each group."""
+
+    columns: dict[int, RankedColumn]  # Those that vary, by position. Their codes are bins.
+    first_bin: Counts
+    options: Options
+    sought: int | None = None  # The group whose excess is sought, or None for any group.
+
+    def score(self, rule: Rule, inside: Counts, searched: Counts) -> ScoredRule:
+        """Score a rule, given each group's rows inside it."""
+        cost = self._cost(rule, 0, len(searched))
+        loss, bound = self._losses(rule, searched, inside.sum(), inside[rule.group], *cost)
+        return ScoredRule(float(loss), float(bound), rule)
+
+    def extensions(self, rule: Rule, histogram: Counts, searched: Counts) -> Iterator[ScoredRule]:
+        """Yield the best rule with one more clause, for each column and each test of it.
+
+        ``histogram`` counts the rule's rows: those of the other groups, and those of its own.
+        """
+        if not self.columns:
+            return
+        sizes, own = histogram.sum(axis=0, dtype=np.int64), histogram[1].astype(np.int64)
+        expected = searched[rule.group] / max(searched.sum(), 1) * sizes
+        steps = self._sweeps.steps_by_shortfall(sizes, (expected - own) / sizes.clip(1))
+        _, lengths, starts = steps
+        held, count = running_totals(sizes, steps), running_totals(own, steps)
+        length, n_penalties = self._cost(rule, 1, len(searched))
+        penalties = n_penalties + CATEGORY_SHARE * self._sweeps.extra_categories
+        losses, bounds = self._losses(rule, searched, held, count, length + lengths, penalties)
+        # "Is not missing", the last step of a column's first sweep, is offered beside the best cut.
+        scores, ends = best_prefixes(-losses, np.union1d(starts, starts[1::SWEEPS] - 1), 0.0)
+        for end in ends[scores > -math.inf].tolist():
+            clause = self._sweeps.clause(steps, end)
+            if clause[:2] not in rule.shape[1:]:
+                grown = Rule(rule.group, tuple(sorted([*rule.clauses, clause])))
+                yield ScoredRule(float(losses[end - 1]), float(bounds[end - 1]), grown)
+
+    @cached_property
+    def _sweeps(self) -> Sweeps:
+        cuts = (np.arange(column.n_values) for column in self.columns.values())  # One at each bin.
+        starts = self.first_bin[list(self.columns)]
+        return Sweeps(list(map(ColumnSweeps, self.columns, self.columns.values(), cuts, starts)))
+
+    def _cost(self, rule: Rule, n_more: int, n_groups: int) -> tuple[float, float]:
+        """Return a rule's code length and its number of penalties, with room for more clauses."""
+        n_clauses = len(rule.clauses) + n_more
+        length = math.log(n_groups) + shape_length(n_clauses, max(len(self.columns), 1))
+        length += sum(clause_length(self.columns[each.column], each) for each in rule.clauses)
+        return length, count_penalties(self.columns, rule.clauses) + n_more
+
+    def _losses(
+        self, rule: Rule, searched: Counts, held: Counts, count: Counts, length: Any, penalties: Any
+    ) -> tuple[Floats, Floats]:
+        """Return the losses and log bounds of some regions, infinite where one is not allowed."""
+        n_rows, n_members = int(searched.sum()), int(searched[rule.group])
+        most = n_rows // 2 if self.sought is None else n_rows  # As in `RegionFinder.regions`.
+        fits = (self.options.min_rows <= held) & (held <= most)
+        fits &= count * n_rows > held * n_members
+        bound = np.full(np.shape(held), np.inf)
+        bound[fits] = -neg_log_tail_bound(n_rows, n_members, held[fits], count[fits])
+        bound += length
+        # In memory, a first search sets the penalty. That would cost passes, so here each penalty
+        # takes its share of the rule's own evidence beyond the threshold.
+        beyond = np.maximum(-bound - STRONG_EVIDENCE, 0)
+        return bound + beyond * (1 - (1 - PENALTY_SHARE) ** penalties), bound
+
+
+def neg_log_tail_bound(n_rows: int, n_members: int, held: Counts, count: Counts) -> Floats:
+    """Return the negative log of a close upper bound on the hypergeometric tail.
+
+    Each count must be above its mean. The tail's terms then fall ever faster, so a geometric series
+    bounds them. That needs no table of factorials, which would be as long as the data.
     """
     held, count = np.asarray(held, dtype=float), np.asarray(count, dtype=float)
     left, others = n_members - count, held - count
     neither = n_rows - n_members - others
     value = sum(gammaln(each + 1) for each in (count, left, others, neither, n_rows))
     value -= sum(gammaln(each + 1) for each in (n_members, n_rows - n_members, held, n_rows - held))
-    ratio = left * others / ((count + 1) * (neither + 1))
-    value += np.log1p(-np.minimum(ratio, 1 - 1e-15))
-    return np.where(count * n_rows > held * n_members, np.maximum(value, 0), 0.0)
+    ratio = left * others / ((count + 1) * (neither + 1))  # Of the second term to the first.
+    # The ratio is below 1, and must stay so after rounding.
+    return np.asarray(np.maximum(value + np.log1p(-np.minimum(ratio, 1 - 1e-15)), 0))
 
 
-@dataclass(frozen=True, eq=False)
-class Scorer:
-    """The weights of the rules over some bins, and the sizes that a region may have.
-
-    ``columns`` has those that vary, by their position.
-    """
-
-    columns: dict[int, RankedColumn]
-    first_bin: Counts
-    min_rows: int
-    is_halved: bool
-
-    @classmethod
-    def of(cls, bins: TableBins, pooled: Counts, min_rows: int) -> "Scorer":
-        """Weigh the cuts by the histogram of all the groups together."""
-        columns, first_bin = {}, bins.first_bin
-        for at, sizes in enumerate(np.split(pooled, first_bin[1:-1])):
-            if np.count_nonzero(sizes) > 1:
-                scaled = np.ceil(sizes * min(1, _MOST_RANKS / sizes.sum())).astype(np.int64)
-                columns[at] = replace(bins.ranked(at), sizes=scaled)
-        return cls(columns, first_bin, min_rows, is_halved=True)
-
-    def of_counts(self, rule: Rule, inside: Counts, searched: Counts) -> Scored:
-        """Score a rule, given each group's rows inside it and in all."""
-        length, size = self._cost(rule, 0, len(searched))
-        loss, bound = self._losses(rule, searched, inside.sum(), inside[rule.group], length, size)
-        return Scored(float(loss), float(bound), rule)
-
-    def extensions(self, rule: Rule, histogram: Counts, searched: Counts) -> Iterator[Scored]:
-        """Yield the best rule with one more clause, for each column and each side of it."""
-        paid, size = self._cost(rule, 1, len(searched))
-        taken = {clause[:2] for clause in rule.clauses}
-        share = searched[rule.group] / max(searched.sum(), 1)
-        for at, column in self.columns.items():
-            others, own = histogram[:, self.first_bin[at] : self.first_bin[at + 1]].astype(np.int64)
-            both = np.array([others + own, own])
-            for test, order, ends, lengths in _sweeps(column, both, share):
-                if (at, test) in taken or not len(ends):
-                    continue
-                held, count = both[:, order].cumsum(axis=1)[:, ends]
-                named = np.minimum(ends, column.n_values - 2 - ends) * (test == Test.AMONG)
-                sizes = size + CATEGORY_TOLL * named
-                losses, bounds = self._losses(rule, searched, held, count, paid + lengths, sizes)
-                if losses[best := int(losses.argmin())] < math.inf:
-                    clause = Clause(at, test, _codes(test, order[: ends[best] + 1]))
-                    grown = Rule(rule.group, tuple(sorted([*rule.clauses, clause])))
-                    yield Scored(float(losses[best]), float(bounds[best]), grown)
-
-    def _cost(self, rule: Rule, n_more: int, n_groups: int) -> tuple[float, float]:
-        """Return a rule's code length and its number of tolls, with room for more clauses."""
-        n_clauses = len(rule.clauses) + n_more
-        length = math.log(n_groups) + length_of_shape(n_clauses, max(len(self.columns), 1))
-        length += sum(self.columns[clause.column].length(clause) for clause in rule.clauses)
-        named = sum(self.columns[clause.column].n_named(clause) - 1 for clause in rule.clauses)
-        return length, n_clauses + CATEGORY_TOLL * named
-
-    def _losses(
-        self, rule: Rule, searched: Counts, held: Counts, count: Counts, length: Any, size: Any
-    ) -> tuple[Floats, Floats]:
-        n_rows, n_members = int(searched.sum()), int(searched[rule.group])
-        fits = (held >= self.min_rows) & (held <= (n_rows // 2 if self.is_halved else n_rows))
-        fits &= count * n_rows > held * n_members
-        bound = np.full(np.shape(held), np.inf)
-        bound[fits] = -surprise(n_rows, n_members, held[fits], count[fits])
-        bound += length
-        beyond = np.maximum(-bound - BEYOND_DOUBT, 0)
-        return bound + beyond * (1 - (1 - TOLL) ** size), bound
+surprise = neg_log_tail_bound  # FORWARD
 
 
-def _sweeps(
-    column: RankedColumn, counts: Counts, share: float
-) -> Iterator[tuple[Test, Counts, Counts, Any]]:
-    """Yield orders of the bins, with the steps at which a clause may end and its code lengths."""
-    values, steps = np.arange(column.n_values), np.arange(column.n_values - 1)
-    if column.is_nominal:
-        held, own = counts[:, :-1]
-        shortfall = (share * held - own) / held.clip(1)
-        for keys in (shortfall, shortfall * np.sqrt(held)):
-            yield Test.AMONG, np.argsort(keys, kind="stable"), steps, column.value_lengths
-    else:
-        yield Test.AT_MOST, values, steps, column.value_lengths
-        yield Test.ABOVE, values[::-1], steps, column.value_lengths[::-1]
-    if column.has_gaps:
-        yield Test.PRESENT, values, values[-1:], column.gap_length
-        yield Test.MISSING, values[-1:] + 1, values[:1], column.gap_length
+class _Schedule:
+    """One search: it reads the counts of each pass, and decides what the next one should count."""
+
+    def __init__(self, scorer: RuleScorer, request: CountRequest, whole: PassCounts) -> None:
+        self.request, self._scorer, self._options = request, scorer, scorer.options
+        self.found: list[Found] = []
+        self._groups = range(len(whole.rest)) if scorer.sought is None else [scorer.sought]
+        self._steps_left = scorer.options.max_conditions + _SPARE_PASSES
+        self._best_single = min(best_clauses(scorer, whole.rest, self._groups), default=None)
+        self._best: Found | None = None  # It is reported if no rule is significant.
+        self._lists_seen: set[object] = set()
+
+    def step(self, counts: PassCounts) -> bool:
+        """Take in the counts that were requested. Tell whether there is a new request."""
+        known = _ScoredPass(self.request, counts, self._scorer)
+        for each in (known.found(at, 0) for at in range(len(known.rules))):
+            if each.scored.loss < (self._best.scored.loss if self._best else math.inf):
+                self._best = each
+        self._steps_left -= 1
+        old = self.request
+        if self._steps_left >= 0:
+            self.request = self._next_request(known)
+            if self.request.listed != old.listed or self.request.candidates:
+                return True
+        # The search has settled, or has used up its passes. Keep the rules that can be reported.
+        found = [known.found(at, at) for at in range(known.n_listed)]
+        passed = [
+            each.scored.rule
+            for at, each in enumerate(found)
+            if self._is_significant(each.scored) and not known.is_leftover(at)
+        ][: self._options.max_regions]
+        if tuple(passed) == old.listed[: len(passed)]:
+            self.found = found[: len(passed)] or ([self._best] if self._best else [])
+            return False
+        # Dropping a rule gives the later ones other rows, so they are counted again.
+        self.request, self._steps_left = CountRequest(tuple(passed)), 0
+        return True
+
+    def _is_significant(self, scored: ScoredRule) -> bool:
+        return scored.log_bound <= math.log(self._options.alpha)
+
+    def _next_request(self, known: "_ScoredPass") -> CountRequest:
+        """Improve every rule by one step, and add the significant candidates to the list."""
+        listed, candidates = self._step_listed(known)
+        for at in range(known.n_listed, len(known.rules)):
+            own = known.found(at, known.n_listed).scored
+            to_beat = min(own.loss - _GAIN_FOR_A_PASS, _CANDIDATE_LOSS)
+            near = [own, *known.neighbours(at)]
+            candidates += (r for r in near if self._is_significant(r) or r.loss < to_beat)
+        # If the list has changed by more than its cuts, the rows that it leaves are searched anew.
+        if (shapes := tuple(rule.shape for rule in self.request.listed)) not in self._lists_seen:
+            self._lists_seen.add(shapes)
+            candidates += best_clauses(self._scorer, known.counts.rest, self._groups)
+        candidates = best_of_each_shape(sorted(candidates), _CANDIDATES + _PROMOTED)
+        promoted = _on_other_columns(filter(self._is_significant, candidates))[:_PROMOTED]
+        most = self._options.max_regions + _PROMOTED  # Some may yet be dropped.
+        rules = [each.rule for each in listed + promoted][:most]
+        if not self._steps_left:
+            return CountRequest(tuple(dict.fromkeys(rules)))
+        others = [each.rule for each in candidates if each not in promoted]
+        return _request(rules, others[:_CANDIDATES] if len(listed) < most else (), self._options)
+
+    def _step_listed(self, known: "_ScoredPass") -> tuple[list[ScoredRule], list[ScoredRule]]:
+        """Improve the listed rules. Return those that stay listed, and those that are demoted."""
+        stepped, demoted = {}, []
+        for at in range(known.n_listed):
+            near = known.neighbours(at)
+            best = near[0] if near else known.found(at, at).scored
+            if not self._is_significant(best) or known.is_leftover(at):
+                demoted += near[:1]
+            elif near and self._steps_left:  # The last step must be one whose score is known.
+                stepped[at] = best._replace(rule=known.with_cuts_moved(at, near))
+            else:
+                stepped[at] = best
+        listed = list(self._reorder(known, stepped))
+        # The best single clause may have been too rare or too faint for the sample.
+        single, self._best_single = self._best_single, None
+        to_beat = listed[0].loss - _GAIN_FOR_A_PASS if listed else math.inf
+        if single and self._is_significant(single) and single.loss < to_beat:
+            listed.insert(0, single)
+        return listed, demoted
+
+    def _reorder(self, known: "_ScoredPass", rules: dict[int, ScoredRule]) -> Iterator[ScoredRule]:
+        """Let a later rule go before an earlier one, if it is the better one among the same rows.
+
+        That changes the rows of the rules after it, so it is done only with passes to spare.
+        """
+        waiting = list(rules)
+        while waiting:
+            first = waiting.pop(0)
+            if waiting and self._steps_left >= _SPARE_PASSES:
+                loss, at = min((known.found(at, first).scored.loss, at) for at in waiting)
+                if loss < rules[first].loss - _GAIN_FOR_A_PASS:
+                    waiting.remove(at)
+                    yield rules[at]._replace(loss=loss)
+            yield rules[first]
 
 
-def _codes(test: Test, taken: Counts) -> tuple[int, ...]:
-    if test == Test.AMONG:
-        return tuple(sorted(taken.tolist()))
-    return (int(taken[-1]) - (test == Test.ABOVE),) if test <= Test.ABOVE else ()
+class _ScoredPass:
+    """A request with its counts. A rule is known by its position: the listed ones come first."""
+
+    def __init__(self, request: CountRequest, counts: PassCounts, scorer: RuleScorer) -> None:
+        self.rules, self.n_listed = request.listed + request.candidates, len(request.listed)
+        self.counts, self._scorer = counts, scorer
+        self._scans = dict(zip(request.scans, counts.scans, strict=True))
+        self._near_parent = cache(self._score_parent)
+
+    def found(self, at: int, level: int) -> Found:
+        """Score a rule among the rows from some level on."""
+        inside, searched = self.counts.inside[at], self.counts.levels[level:].sum(axis=0)
+        new = inside[level:].sum(axis=0)
+        return Found(self._scorer.score(self.rules[at], new, searched), inside.sum(axis=0), new)
+
+    def is_leftover(self, at: int) -> bool:
+        """Tell whether a rule lies mostly in earlier ones, and as a whole has no excess."""
+        (_, counts, new), sizes = self.found(at, at), self.counts.levels.sum(axis=0)
+        group = self.rules[at].group
+        has_no_excess = counts[group] * sizes.sum() <= counts.sum() * sizes[group]
+        return bool(has_no_excess and 2 * new.sum() < counts.sum())
+
+    def neighbours(self, at: int) -> list[ScoredRule]:
+        """Return the rules within one clause of a rule that are better than it, the best first."""
+        level, parents = min(at, self.n_listed), _parents(self.rules[at], self._scorer.options)
+        near = (each for parent in parents for each in self._near_parent(level, parent))
+        to_beat = self.found(at, level).scored.loss - _LEAST_GAIN
+        return sorted(each for each in near if each.loss < to_beat)
+
+    def with_cuts_moved(self, at: int, near: Sequence[ScoredRule]) -> Rule:
+        """Take the best step, and move the other cuts to their best places too, to save passes."""
+        rule, best = self.rules[at], near[0].rule
+        if not set(rule.shape) <= set(best.shape):  # The step drops or swaps a clause.
+            return best
+        clauses = {clause[:2]: clause for clause in best.clauses}
+        for other in (each.rule for each in reversed(near) if each.shape == rule.shape):
+            clauses |= {c[:2]: c for c in other.clauses if c not in rule.clauses}
+        return Rule(rule.group, tuple(sorted(clauses.values())))
+
+    def _score_parent(self, level: int, parent: Rule) -> list[ScoredRule]:
+        """Score a rule whose histogram was counted, and its best extensions."""
+        histogram, searched = self._scans[level, parent], self.counts.levels[level:].sum(axis=0)
+        scored = list(self._scorer.extensions(parent, histogram, searched))
+        if parent.clauses:
+            # A score needs only the group's own rows and the total, so any one group can stand
+            # for all the others.
+            inside = np.zeros_like(searched)
+            others, own = histogram[:, : self._scorer.first_bin[1]].sum(axis=1)
+            inside[parent.group - 1], inside[parent.group] = others, own
+            scored.append(self._scorer.score(parent, inside, searched))
+        return scored
 
 
-# The search for regions, in which every rule takes one step with each pass over the rows.
-#
-# A pass has the histograms that score every rule within one clause of those in hand. The listed
-# rules are the significant ones. *Scouts* grow among the rows that those leave, until they are
-# significant too or stop gaining.
-
-_SCOUTS = 12
-_PROMOTED = 4  # In one pass.
-_SPARE_PASSES = 2  # Beyond one for each condition.
-_PROMISE = 1.0  # In nats: the least gain that is worth a further pass by itself.
-_HOPE = 2.0  # The loss that a scout must then be under. Chance seldom does better.
-_LEAST_GAIN = 1e-3  # In nats. Rounding errors must not look like progress.
+def _varying_columns(bins: TableBins, whole: PassCounts) -> dict[int, RankedColumn]:
+    """Return the columns that vary, each with the sizes of its bins in all the groups together."""
+    columns = {}
+    for at, sizes in enumerate(np.split(whole.rest.sum(axis=0), bins.first_bin[1:-1])):
+        if np.count_nonzero(sizes) > 1:
+            scaled = np.ceil(sizes * min(1, _MOST_RANKS / sizes.sum())).astype(np.int64)
+            columns[at] = replace(bins.ranked(at), sizes=scaled)
+    return columns
 
 
-class Found(NamedTuple):
-    """A rule, and each group's rows in it: all, and those that no earlier rule holds."""
-
-    scored: Scored
-    counts: Counts
-    new_counts: Counts
-
-
-@dataclass(frozen=True, eq=False)
-class Findings:
-    """For each sought group, or None for any, the significant rules or else the best one.
-
-    ``whole`` counts all the rows, and ``scorer`` weighs the rules of any group.
-    """
-
-    rules: dict[int | None, list[Found]]
-    whole: Tally
-    scorer: Scorer
-
-
-def find_rules(
-    data: GroupedBlocks, bins: TableBins, seeds: dict[int | None, list[Rule]], options: Options
-) -> Findings:
-    """Improve on a sample's rules, and add those that it missed. The searches share each pass."""
-    plans = {sought: _plan(own, (), options) for sought, own in seeds.items()}
-    whole, *tallies = tally(data, bins, [Plan(()), *plans.values()])
-    scorer = Scorer.of(bins, whole.rest.sum(axis=0), options.min_rows)
-    searches = {
-        sought: _Search(replace(scorer, is_halved=sought is None), sought, options, plan, whole)
-        for sought, plan in plans.items()
-    }
-    going = list(searches.values())
-    while going := [each for each, own in zip(going, tallies, strict=True) if each.step(own)]:
-        tallies = tally(data, bins, [each.plan for each in going])
-    return Findings({sought: each.found for sought, each in searches.items()}, whole, scorer)
-
-
-def best_clauses(scorer: Scorer, histogram: Counts, groups: Iterable[int]) -> Iterator[Scored]:
-    """Yield the best rules of one clause, given each group's histogram."""
-    pooled = histogram.sum(axis=0)
-    searched = histogram[:, : scorer.first_bin[1]].sum(axis=1)
-    for group in groups:
-        own = np.array([pooled - histogram[group], histogram[group]])
-        yield from scorer.extensions(Rule(group, ()), own, searched)
-
-
-def _plan(listed: Iterable[Rule], scouts: Iterable[Rule], options: Options) -> Plan:
-    listed, scouts = tuple(dict.fromkeys(listed)), tuple(scouts)
+def _request(listed: Iterable[Rule], candidates: Iterable[Rule], options: Options) -> CountRequest:
+    """Ask for the counts of some rules, and for the histograms that score their neighbours."""
+    listed, candidates = tuple(dict.fromkeys(listed)), tuple(candidates)
     scans = (
         (min(at, len(listed)), parent)
-        for at, rule in enumerate(listed + scouts)
+        for at, rule in enumerate(listed + candidates)
         for parent in _parents(rule, options)
     )
-    return Plan(listed, scouts, tuple(dict.fromkeys(scans)))
+    return CountRequest(listed, candidates, tuple(dict.fromkeys(scans)))
 
 
 def _parents(rule: Rule, options: Options) -> list[Rule]:
@@ -211,166 +375,9 @@ def _parents(rule: Rule, options: Options) -> list[Rule]:
     return shorter + [rule] * (len(rule.clauses) < options.max_conditions)
 
 
-def _shape(rule: Rule) -> tuple[object, ...]:
-    return rule.group, *(clause[:2] for clause in rule.clauses)
-
-
-def _best_of_each_shape(rules: Iterable[Scored], most: int) -> list[Scored]:
-    best: dict[object, Scored] = {}
-    for each in sorted(rules):
-        best.setdefault(_shape(each.rule), each)
-    return list(best.values())[:most]
-
-
-class _Pass:
-    """A plan and its counts, from which rules are scored. A rule is known by its position."""
-
-    def __init__(self, plan: Plan, counts: Tally, scorer: Scorer, options: Options) -> None:
-        self.rules, self.counts = plan.listed + plan.others, counts
-        self.scorer, self.options, self.last = scorer, options, len(plan.listed)
-        self._scans = dict(zip(plan.scans, counts.scans, strict=True))
-        self._extensions = cache(self._extend)
-
-    def found(self, at: int, level: int) -> Found:
-        """Score a rule among the rows from some level on."""
-        inside, searched = self.counts.inside[at], self.counts.levels[level:].sum(axis=0)
-        new = inside[level:].sum(axis=0)
-        scored = self.scorer.of_counts(self.rules[at], new, searched)
-        return Found(scored, inside.sum(axis=0), new)
-
-    def is_scrap(self, at: int) -> bool:
-        """Recognise a rule that lies mostly in earlier ones, and as a whole has no excess."""
-        (_, counts, new), sizes = self.found(at, at), self.counts.levels.sum(axis=0)
-        group = self.rules[at].group
-        is_short = counts[group] * sizes.sum() <= counts.sum() * sizes[group]
-        return bool(is_short and 2 * new.sum() < counts.sum())
-
-    def neighbours(self, at: int) -> list[Scored]:
-        """Return the rules within one clause that are better than a rule, the best first."""
-        rule, level = self.rules[at], min(at, self.last)
-        searched, near = self.counts.levels[level:].sum(axis=0), []
-        for parent in _parents(rule, self.options):
-            near += self._extensions(level, parent)
-            if parent.clauses:
-                inside = np.zeros_like(searched)
-                others, own = self._scans[level, parent][:, : self.scorer.first_bin[1]].sum(axis=1)
-                # Only the group's own rows and the total count.
-                inside[rule.group - 1], inside[rule.group] = others, own
-                near.append(self.scorer.of_counts(parent, inside, searched))
-        to_beat = self.found(at, level).scored.loss - _LEAST_GAIN
-        return sorted(each for each in near if each.loss < to_beat)
-
-    def with_cuts_moved(self, at: int, near: Sequence[Scored]) -> Rule:
-        """Take the best step, and choose the other clauses again too, which saves passes."""
-        rule, best = self.rules[at], near[0].rule
-        if not set(_shape(rule)) <= set(_shape(best)):
-            return best
-        clauses = {clause[:2]: clause for clause in best.clauses}
-        for other in (each.rule for each in reversed(near) if _shape(each.rule) == _shape(rule)):
-            clauses |= {c[:2]: c for c in other.clauses if c not in rule.clauses}
-        return Rule(rule.group, tuple(sorted(clauses.values())))
-
-    def _extend(self, level: int, parent: Rule) -> list[Scored]:
-        searched = self.counts.levels[level:].sum(axis=0)
-        return list(self.scorer.extensions(parent, self._scans[level, parent], searched))
-
-
-class _Search:
-    def __init__(
-        self, scorer: Scorer, sought: int | None, options: Options, plan: Plan, whole: Tally
-    ) -> None:
-        self.scorer, self.options, self.plan = scorer, options, plan
-        self.groups = range(len(whole.rest)) if sought is None else [sought]
-        self.steps_left = options.max_conditions + _SPARE_PASSES
-        self.found: list[Found] = []
-        self._challengers = _best_of_each_shape(best_clauses(scorer, whole.rest, self.groups), 1)
-        self._best: Found | None = None
-        self._scouted: set[object] = set()
-
-    def step(self, counts: Tally) -> bool:
-        """Take in the counts of the plan. Tell whether there is a new plan to count."""
-        known = _Pass(self.plan, counts, self.scorer, self.options)
-        for each in (known.found(at, 0) for at in range(len(known.rules))):
-            if each.scored.loss < (self._best.scored.loss if self._best else math.inf):
-                self._best = each
-        self.steps_left -= 1
-        old = self.plan
-        if self.steps_left >= 0:
-            self.plan = self._improved(known)
-        if self.steps_left < 0 or (self.plan.listed == old.listed and not self.plan.others):
-            # Dropping a rule gives the later ones other rows, so they are counted again.
-            found = [known.found(at, at) for at in range(known.last)]
-            passed = [
-                each.scored.rule
-                for at, each in enumerate(found)
-                if self._is_significant(each.scored) and not known.is_scrap(at)
-            ][: self.options.max_regions]
-            if tuple(passed) == old.listed[: len(passed)]:
-                self.found = found[: len(passed)] or ([self._best] if self._best else [])
-                return False
-            self.plan, self.steps_left = Plan(tuple(passed)), 0
-        return True
-
-    def _is_significant(self, scored: Scored) -> bool:
-        return scored.log_bound <= math.log(self.options.alpha)
-
-    def _improved(self, known: _Pass) -> Plan:
-        steps, scouts = {}, []
-        for at in range(known.last):
-            near = known.neighbours(at)
-            best = near[0] if near else known.found(at, at).scored
-            if self._is_significant(best) and not known.is_scrap(at):
-                # The last step must be one whose score is known.
-                is_bold = near and self.steps_left
-                steps[at] = best._replace(rule=known.with_cuts_moved(at, near)) if is_bold else best
-            else:
-                scouts += near[:1]
-        listed = list(self._in_order(known, steps))
-        # The best single clause may have been too rare or too faint for the sample.
-        while self._challengers:
-            first = self._challengers.pop()
-            if self._is_significant(first) and (
-                not listed or first.loss < listed[0].loss - _PROMISE
-            ):
-                listed.insert(0, first)
-
-        for at in range(known.last, len(known.rules)):
-            own = known.found(at, known.last).scored
-            near, to_beat = [own, *known.neighbours(at)], min(own.loss - _PROMISE, _HOPE)
-            scouts += (each for each in near if self._is_significant(each) or each.loss < to_beat)
-        if (shapes := tuple(map(_shape, self.plan.listed))) not in self._scouted:
-            self._scouted.add(shapes)
-            scouts += best_clauses(self.scorer, known.counts.rest, self.groups)
-        scouts = _best_of_each_shape(scouts, _SCOUTS + _PROMOTED)
-        promoted = _on_other_columns(filter(self._is_significant, scouts))[:_PROMOTED]
-        rules = [each.rule for each in listed + promoted][: self.options.max_regions + _PROMOTED]
-        if not self.steps_left:
-            return Plan(tuple(dict.fromkeys(rules)))
-        others = [each.rule for each in scouts if each not in promoted]
-        is_full = len(listed) >= self.options.max_regions + _PROMOTED
-        return _plan(rules, () if is_full else others[:_SCOUTS], self.options)
-
-    def _in_order(self, known: _Pass, steps: dict[int, Scored]) -> Iterator[Scored]:
-        """Let one later rule go before another, if it is the better one among the same rows.
-
-        That unsettles the rules after it, so it needs passes to spare.
-        """
-        waiting = list(steps)
-        while waiting:
-            first = waiting.pop(0)
-            rivals = waiting if self.steps_left >= _SPARE_PASSES else []
-            loss, at = min(
-                ((known.found(at, first).scored.loss, at) for at in rivals), default=(0, 0)
-            )
-            if rivals and loss < steps[first].loss - _PROMISE:
-                waiting.remove(at)
-                yield steps[at]._replace(loss=loss)
-            yield steps[first]
-
-
-def _on_other_columns(rules: Iterable[Scored]) -> list[Scored]:
+def _on_other_columns(rules: Iterable[ScoredRule]) -> list[ScoredRule]:
     """Skip a rule that shares a column with a better one, since it is likely the same finding."""
-    kept: list[Scored] = []
+    kept: list[ScoredRule] = []
     taken: set[int] = set()
     for each in rules:
         if taken.isdisjoint(columns := {clause.column for clause in each.rule.clauses}):

@@ -8,12 +8,13 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_iris, load_wine
 
+from cantortrie._data.ranks import rank_columns
 from cantortrie._data.read import read_mixed
 from cantortrie._estimators.base import describe_clusters, explain_rows
-from cantortrie._rules import clauses as ranks
-from cantortrie._rules import explain as rarity
-from cantortrie._rules import goals as members
+from cantortrie._rules import clauses as conditions
+from cantortrie._rules import goals
 from cantortrie._rules.beam import RuleSpace
+from cantortrie._rules.explain import rarest_combination
 
 
 def describe(X, labels, **options):
@@ -96,23 +97,23 @@ def test_a_clusters_rule_agrees_with_brute_force(seed):
     rng = np.random.default_rng(seed)
     X = rng.integers(0, 5, (30, 3))
     is_member = X[:, 0] + X[:, 1] + rng.normal(size=30) > 4
-    space = RuleSpace(ranks.rank_columns(read_mixed(X)))
+    space = RuleSpace(rank_columns(read_mixed(X)))
     plain = 2 * is_member.sum() / (30 + is_member.sum())
 
     def loss(rule):
         inside = space.holds(rule)
         f1 = 2 * (inside & is_member).sum() / (inside.sum() + is_member.sum())
-        gain = members.WORTH * (f1 - plain) / (1 - plain)
-        return space.length(rule) + members.TOLL * len(rule) - gain
+        gain = goals.PERFECT_F1_GAIN * (f1 - plain) / (1 - plain)
+        return space.length(rule) + goals.F1_CLAUSE_PENALTY * len(rule) - gain
 
     clauses = [
-        ranks.Clause(at, test, (code,))
+        conditions.Clause(at, test, (code,))
         for at, column in enumerate(space.columns)
-        for test in (ranks.Test.AT_MOST, ranks.Test.ABOVE)
+        for test in (conditions.Test.AT_MOST, conditions.Test.ABOVE)
         for code in range(column.n_values - 1)
     ]
     least = min(loss(rule) for size in (1, 2) for rule in combinations(clauses, size))
-    assert loss(members.rule_of_members(space, is_member, 2)) == pytest.approx(least)
+    assert loss(goals.rule_of_members(space, is_member, 2)) == pytest.approx(least)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -125,7 +126,7 @@ def test_the_rarest_sets_agree_with_brute_force(seed):
         return lengths[list(rule)].sum() + np.log(m + 0.5) + np.log(max(m / 5, 1))
 
     least = min(loss(rule) for size in range(1, 5) for rule in combinations(range(8), size))
-    found = rarity.rarest(np.packbits(sets, axis=1).view(np.uint64), lengths, 0, 4, few=5)
+    found = rarest_combination(np.packbits(sets, axis=1).view(np.uint64), lengths, 0, 4, few=5)
     assert loss(found) == pytest.approx(least)
 
 

@@ -9,11 +9,11 @@ import pytest
 from scipy import stats
 
 from cantortrie._core.jobs import ALONE, Workers
-from cantortrie._data.ranks import dense_ranks
+from cantortrie._data.ranks import dense_ranks, rank_columns
 from cantortrie._data.read import read_mixed
-from cantortrie._rules.clauses import rank_columns
+from cantortrie._rules.clauses import split_lengths
 from cantortrie._rules.goals import Trial
-from cantortrie._rules.histograms import Tallies, to_bits
+from cantortrie._rules.histograms import BinnedRows, to_bits
 from cantortrie._rules.regions import RegionFinder
 
 N_ROWS = 70_001  # Enough for threads, and for histograms to be kept.
@@ -49,20 +49,21 @@ def test_a_cut_weighs_the_same_whichever_others_are_asked_for():
     random = np.random.default_rng(0)
     (column,) = rank_columns(read_mixed(random.normal(size=5000).round(2)))
     some = np.flatnonzero(random.random(column.n_values - 1) < 0.2)
-    assert column.lengths_at(some).tolist() == column.value_lengths[some].tolist()
+    every = split_lengths(column, np.arange(column.n_values - 1))
+    assert split_lengths(column, some).tolist() == every[some].tolist()
 
 
 def test_a_histogram_does_not_depend_on_those_before_it():
     random = np.random.default_rng(0)
     bins = random.integers(5, size=(3, N_ROWS), dtype=np.uint8)
-    tallies, first, second = Tallies(bins, np.arange(4) * 5), *(random.random((2, N_ROWS)) < 0.5)
+    binned, first, second = BinnedRows(bins, np.arange(4) * 5), *(random.random((2, N_ROWS)) < 0.5)
     for turn in range(30):
-        marks, start = (first, second)[turn % 2], turn % 3
+        targets, start = (first, second)[turn % 2], turn % 3
         rows = (bins[0] <= random.integers(5)) & (bins[1] >= random.integers(5))
-        found = tallies.of(start, 3, to_bits(rows), marks).reshape(3, 5)[start:]
+        found = binned.histogram(slice(start, 3), to_bits(rows), targets).reshape(3, 5)[start:]
         for own, sums in zip(bins[start:], found, strict=True):
             assert (sums % 2**32 == np.bincount(own[rows], minlength=5)).all()
-            assert (sums // 2**32 == np.bincount(own[rows & marks], minlength=5)).all()
+            assert (sums // 2**32 == np.bincount(own[rows & targets], minlength=5)).all()
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -72,7 +73,7 @@ def test_the_best_cut_is_found_between_the_round_ones(seed):
     groups = random.random(3000) < np.where(x < random.integers(100, 1400), 0.95, 0.3)
     held = x[1:1501]
     tails = stats.hypergeom.logpmf(groups.cumsum()[:1500], 3000, groups.sum(), held)
-    losses = tails + rank_columns(read_mixed(x))[0].value_lengths[:1500]
+    losses = tails + split_lengths(rank_columns(read_mixed(x))[0], np.arange(1500))
     assert np.flatnonzero(regions(x, groups, 1)[0].inside).tolist() == [*x[: losses.argmin() + 1]]
 
 

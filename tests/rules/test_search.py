@@ -11,24 +11,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from cantortrie._data.ranks import rank_columns
 from cantortrie._data.read import read_mixed
-from cantortrie._rules import clauses as ranks
+from cantortrie._rules import clauses as conditions
 from cantortrie._rules.beam import RuleSpace
-from cantortrie._rules.clauses import Clause, rank_columns
-from cantortrie._rules.goals import Trial, log_factorials, surprise, surprise_in_blocks
+from cantortrie._rules.clauses import Clause, clause_length
+from cantortrie._rules.goals import Trial, log_factorials, neg_log_tail, neg_log_tail_in_blocks
 from cantortrie._rules.regions import RegionFinder
 
 
 def all_clauses(columns):
     for at, column in enumerate(columns):
-        if column.has_gaps:
-            yield from (Clause(at, ranks.Test.MISSING), Clause(at, ranks.Test.PRESENT))
+        if column.has_missing:
+            yield from (Clause(at, conditions.Test.MISSING), Clause(at, conditions.Test.PRESENT))
         for below in range(1, column.n_values):
             if column.is_nominal:
                 sets = combinations(range(column.n_values), below)
-                yield from (Clause(at, ranks.Test.AMONG, chosen) for chosen in sets)
+                yield from (Clause(at, conditions.Test.AMONG, chosen) for chosen in sets)
             else:
-                sides = ranks.Test.AT_MOST, ranks.Test.ABOVE
+                sides = conditions.Test.AT_MOST, conditions.Test.ABOVE
                 yield from (Clause(at, side, (below - 1,)) for side in sides)
 
 
@@ -51,10 +52,10 @@ def test_the_weights_of_all_rules_sum_to_at_most_one():
 
 
 @given(st.lists(st.integers(0, 400), min_size=2, max_size=300), st.booleans(), st.booleans())
-def test_the_clauses_of_any_column_share_a_weight_of_one(values, has_gaps, is_nominal):
-    items = [f"c{value % 7}" if is_nominal else value for value in values] + [None] * has_gaps
+def test_the_clauses_of_any_column_share_a_weight_of_one(values, has_missing, is_nominal):
+    items = [f"c{value % 7}" if is_nominal else value for value in values] + [None] * has_missing
     for column in rank_columns(read_mixed(items)):
-        total = sum(math.exp(-column.length(clause)) for clause in all_clauses([column]))
+        total = sum(math.exp(-clause_length(column, clause)) for clause in all_clauses([column]))
         assert total == pytest.approx(1)
 
 
@@ -70,7 +71,10 @@ def test_the_tail_in_blocks_is_the_convolution(sizes, data):
     for block in blocks:
         law = np.convolve(law, exact_law(*block))
     count = data.draw(st.sampled_from(np.flatnonzero(law).tolist()))
-    found, true = surprise_in_blocks(np.array(blocks), count, log_factorials(12)), sum(law[count:])
+    found, true = (
+        neg_log_tail_in_blocks(np.array(blocks), count, log_factorials(12)),
+        sum(law[count:]),
+    )
     if count - 0.5 > law @ np.arange(len(law)) + 1e-9:
         assert found == pytest.approx(-math.log(true), abs=1e-9)
     assert math.exp(-found) >= true - 1e-9
@@ -80,13 +84,13 @@ def test_tails_far_below_the_least_float():
     table = log_factorials(20_000)
     for count in (1510, 1600, 2900, 3000):
         true = -stats.hypergeom.logsf(count - 1, 20_000, 10_000, 3000)
-        assert surprise(20_000, 10_000, 3000, count, table, -np.inf) == pytest.approx(true)
-        assert surprise_in_blocks(np.array([[20_000, 10_000, 3000]]), count, table) == (
+        assert neg_log_tail(20_000, 10_000, 3000, count, table, -np.inf) == pytest.approx(true)
+        assert neg_log_tail_in_blocks(np.array([[20_000, 10_000, 3000]]), count, table) == (
             pytest.approx(true)
         )
     pairs = np.array([[2, 1, 1]] * 5000)
-    assert surprise_in_blocks(pairs, 5000, table) == pytest.approx(5000 * math.log(2))
-    assert surprise_in_blocks(pairs, 2700, table) == pytest.approx(
+    assert neg_log_tail_in_blocks(pairs, 5000, table) == pytest.approx(5000 * math.log(2))
+    assert neg_log_tail_in_blocks(pairs, 2700, table) == pytest.approx(
         -stats.binom.logsf(2699, 5000, 0.5)
     )
 
