@@ -68,7 +68,7 @@ def coding_divergence(X, Y, bounds, base=2, max_level=None, step="level"):
 
 @functools.lru_cache(4096)
 def whole_word(point, bounds, base):
-    """Spell a point so far that it parts from every other float, in bounds of a modest width."""
+    """Encode a point deeply enough to differ from every other float, in bounds of modest width."""
     levels = math.ceil(1200 / math.log2(base))
     columns = (_digits(*pair, levels, base) for pair in zip(point, bounds, strict=True))
     return "".join(map("".join, zip(*columns, strict=True)))

@@ -54,7 +54,7 @@ def test_points_on_borders_and_beyond_the_bounds(data, base):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_new_points_with_gaps_and_unseen_categories(seed):
+def test_new_points_with_missing_values_and_unseen_categories(seed):
     random = np.random.default_rng(seed)
 
     def frame(n_rows, spare, categories):

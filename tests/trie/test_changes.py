@@ -121,7 +121,7 @@ class Changes(RuleBasedStateMachine):
         # Few settings, so that each is asked again. One repeat makes most divergences infinite.
         self.options, self.repeats = rng.sample(OPTIONS, 2), rng.choice([0, 0.05, 0.4])
         self.options.append(rng.choice(OPTIONS[:2]))
-        self.seen, self.kept, self.twins = [(0.5,) * width], [], []
+        self.seen, self.kept, self.copies = [(0.5,) * width], [], []
         X, labels = self.new_rows(rng, n_rows)
         if X:
             self.trie = ct.CantorTrie.from_data(X, labels, bounds=list(bounds), base=base)
@@ -132,11 +132,11 @@ class Changes(RuleBasedStateMachine):
     def teardown(self):
         if hasattr(self, "trie"):
             self.read_snapshots()
-            for trie, model in [(self.trie, self.model), *self.twins]:
+            for trie, model in [(self.trie, self.model), *self.copies]:
                 check_whole(trie, model)
 
     def new_point(self, rng):
-        """Return a point far from the others, or the near twin of one."""
+        """Return a point far from the others, or a near duplicate of one."""
         point = list(rng.choice(self.seen))
         for at in rng.choice([range(len(point)), [rng.randrange(len(point))]]):
             beside = math.nextafter(point[at], rng.randrange(2))
@@ -342,12 +342,12 @@ class Changes(RuleBasedStateMachine):
             [copy.copy, copy.deepcopy, lambda t: pickle.loads(pickle.dumps(t)), saved_and_loaded]
         ),
     )
-    def go_on_with_a_twin(self, rng, clone):
+    def go_on_with_a_copy(self, rng, clone):
         """Change a trie and its copy differently, and leave one to be checked at the end."""
         tries, model = rng.sample([self.trie, clone(self.trie)], 2), self.model
         self.trie = tries[0]
         self.change_and_ask(rng, 2)
-        self.twins = [*self.twins[-1:], (self.trie, self.model)]
+        self.copies = [*self.copies[-1:], (self.trie, self.model)]
         self.trie, self.model = tries[1], model
         self.ask(rng)
 
@@ -408,7 +408,7 @@ def answers_near(trie, point, depth):
 def test_a_sliding_window_equals_a_fresh_build(window, width, base, decimals, options):
     rng, n_steps = np.random.default_rng(0), 2000
     X, y = rng.random((window + n_steps, width)), rng.integers(0, 3, window + n_steps)
-    X[window + 500 : window + 1000] **= 8  # A crowded spell, which ends any saturation.
+    X[window + 500 : window + 1000] **= 8  # A crowded stretch, which ends any saturation.
     X = X if decimals is None else X.round(decimals)
 
     def build(start):

@@ -99,9 +99,9 @@ def test_skewed_rows_that_tie_for_many_windows():
 def test_copies_are_deep_and_independent(clone):
     trie = ct.CantorTrie.from_data([0, *(2.0**-k for k in range(1075))], ["a"] + ["b"] * 1075)
     trie.insert(0.7, "b")
-    twin = clone(trie)
-    assert twin.insert(0.9, "a").tolist() == [1077]
-    assert (len(trie), len(twin)) == (1077, 1078)
+    copied = clone(trie)
+    assert copied.insert(0.9, "a").tolist() == [1077]
+    assert (len(trie), len(copied)) == (1077, 1078)
     assert clone(trie.minimal_open_set("a")).words == ("0" * 1074,)
 
 

@@ -60,9 +60,9 @@ def test_a_word_always_has_one_point_which_lies_in_its_cell(drawn):
     for word, point in zip(words, points, strict=True):
         assert naive.word([point], [(0, 1)], len(word), base) == word
         assert grid.as_points(word.upper(), "x").columns[0].values.tolist() == [point]
-    spelled = Ordering.from_table(grid, store.table)
+    encoded = Ordering.from_table(grid, store.table)
     for name in "rows", "keys", "shared":
-        assert np.array_equal(getattr(store.ordering, name), getattr(spelled, name))
+        assert np.array_equal(getattr(store.ordering, name), getattr(encoded, name))
 
 
 def test_words_of_different_lengths_have_different_points():
