@@ -77,6 +77,8 @@ class ProjectedLDA(ClassifierMixin, TableEstimator[DiscriminantState]):
     ['a', 'b']
     """
 
+    _allows_missing = False
+
     def __init__(
         self,
         *,
@@ -154,7 +156,7 @@ class ProjectedLDA(ClassifierMixin, TableEstimator[DiscriminantState]):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.input_tags.sparse = False, True
+        tags.input_tags.sparse = True
         return tags
 
 

@@ -89,6 +89,8 @@ class TargetedProjection(
     (178, 2)
     """
 
+    _allows_missing = False
+
     def __init__(
         self,
         *,
@@ -178,11 +180,6 @@ class TargetedProjection(
             units[at] = ((values - mean)[:, at] / ranges[at]).std(axis=0) * ranges[at]
         weights = _principal_axes((values - mean) / units, n_axes)
         return ProjectionState(schema, mean, units, weights, np.zeros(n_axes))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = False
-        return tags
 
 
 def _aim_at_target(

@@ -72,6 +72,8 @@ class ReScale(OneToOneFeatureMixin, TransformerMixin, TableEstimator[ReScaleStat
     [0.0, 2.0, 7.0, 12.0]
     """
 
+    _allows_missing = False
+
     def __init__(self, eta: float = 0.1, *, n_steps: int = 100) -> None:
         self.eta = eta
         self.n_steps = n_steps
@@ -109,11 +111,6 @@ class ReScale(OneToOneFeatureMixin, TransformerMixin, TableEstimator[ReScaleStat
         points = to_floats(numeric(self._read(X), "X")).clip(*state.ends)
         steps = (_min_max(points, state.ends) + _ROUNDING) * (len(state.levels) - 1)
         return np.take_along_axis(state.levels, steps.astype(np.intp), axis=0)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = False
-        return tags
 
 
 def dscale(

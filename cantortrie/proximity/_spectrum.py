@@ -16,7 +16,6 @@ from sklearn.utils import get_tags
 from cantortrie._core.checks import check_choice, check_flag, check_integer, generator
 from cantortrie._core.limits import check_memory
 from cantortrie._data.estimator import TableEstimator
-from cantortrie._data.labels import check_same_order
 from cantortrie._data.table import Schema
 from cantortrie._measures.dissimilarities import (
     Dissimilarities,
@@ -223,11 +222,8 @@ class SpectrumRepair(
         similarity = check_flag(self.similarity, "similarity")
         if self.n_landmarks is not None:
             check_integer(self.n_landmarks, "n_landmarks", 1, MAX_SPECTRUM_ROWS)
-        tags = get_tags(self)
-        if tags.target_tags.required:
-            check_same_order(X, y, "y")
-        is_table = not hasattr(X, "toarray") and not tags.input_tags.pairwise
-        rows, y = self._read_for_fit(X) if is_table else X, y if tags.target_tags.required else None
+        rows = self._read_for_metric(X, y)
+        y = y if get_tags(self).target_tags.required else None  # A pipeline may pass any target.
         table = resolve(
             rows, self.metric, y=y, similarity=similarity, random_state=self.random_state
         )

@@ -8,11 +8,13 @@ import pytest
 from matplotlib import pyplot
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 from sklearn.datasets import load_wine, make_blobs
 from sklearn.decomposition import PCA
 from sklearn.manifold import trustworthiness
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import scale
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cantortrie as ct
@@ -218,3 +220,14 @@ def test_a_plot_has_every_row_and_names_as_typed():
     with pytest.raises(ValueError, match="45 values"):
         fitted.plot([1, 2])
     pyplot.close("all")
+
+
+@COSTS
+def test_a_precomputed_matrix_places_new_rows_as_its_metric_does(cost):
+    new = WINE[1::8]
+    by_metric = NeighborMap(cost=cost, metric="cityblock", random_state=0).fit(SMALL)
+    by_matrix = clone(by_metric).set_params(metric="precomputed")
+    assert get_tags(by_matrix).input_tags.pairwise
+    by_matrix.fit(cdist(SMALL, SMALL, "cityblock"))
+    found = by_matrix.transform(cdist(new, SMALL, "cityblock"))
+    np.testing.assert_allclose(found, by_metric.transform(new), atol=1e-6)

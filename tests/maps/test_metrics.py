@@ -280,3 +280,14 @@ def test_sizes_past_a_limit_are_refused():
         MetricLearner().fit(np.eye(3, 2001), [0, 0, 1])
     with pytest.raises(ValueError, match="3 classes, but max_windows = 2"):
         FisherMetric(max_windows=2).fit(X, Y)
+
+
+@BOTH
+def test_a_constant_column_has_no_weight(metric):
+    weights = clone(metric).fit([[0, 4], [1, 4], [8, 4], [9, 4]], list("aabb")).weights_
+    assert weights[0] > weights[1] == 0
+
+
+def test_the_learner_maps_the_mean_to_the_origin():
+    learner = MetricLearner(random_state=0).fit([[0], [1], [8], [9]], list("aabb"))
+    assert learner.transform([[4.5]]).tolist() == [[0]]

@@ -259,3 +259,9 @@ def test_bad_n_components(model, k):
 def test_bad_targets(given, message):
     with pytest.raises(ValueError, match=message):
         TargetedProjection().fit(WINE, **given)
+
+
+def test_the_worked_scores_favour_the_second_of_the_sorted_classes():
+    model = ProjectedLDA().fit([[10], [8], [2], [0]], list("bbaa"))
+    assert model.classes_.tolist() == ["a", "b"]
+    assert_allclose(model.decision_function([[4], [7]]), [-4, 8])

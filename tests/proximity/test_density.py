@@ -93,3 +93,7 @@ def test_eta_is_a_share(eta):
     for job in px.dscale, px.cdf_transform_shift, lambda X, eta: px.ReScale(eta).fit(X):
         with pytest.raises(ValueError, match="eta must"):
             job([[0], [1]], eta)
+
+
+def test_rescale_sends_values_beyond_the_fitted_range_to_its_ends():
+    assert px.ReScale().fit([[0], [1], [3]]).transform([[-1], [9]]).tolist() == [[0], [1]]

@@ -148,3 +148,8 @@ def test_many_rows_are_sampled_and_plain_ones_get_no_advice():
     report = repr(px.diagnose(rows, max_samples=300, random_state=0))
     assert "a sample of 300 of 100,000" in report
     assert report.endswith("Nothing stands out.")
+
+
+def test_a_repair_of_a_measure_survives_pickling():
+    model = px.SpectrumRepair(metric=ct.MassDissimilarity(10), n_landmarks=8).fit(X)
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).transform(NEW), model.transform(NEW))
