@@ -30,8 +30,8 @@ from cantortrie._data.units import roundest, to_text
 from cantortrie._report.wording import group_names, percent
 from cantortrie._rules.clauses import Floats, RankedColumn, for_rows
 
-# More distinct values are merged into this many bins of equal mass, which moves a distance by less
-# than the two decimals that a report prints. Of more categories, the rarest are pooled.
+# More distinct values are merged into this many bins of equal mass, which trades the precision of a
+# distance against its cost with many groups. Of more categories, the rarest are pooled.
 _MOST_BINS = 4096
 # A category with this share of the rows is never pooled. There are at most 20 such, so together
 # they cannot add much noise to a distance.
