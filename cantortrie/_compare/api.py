@@ -1,4 +1,4 @@
-"""The public face of a comparison: `compare`, and the `Comparison` that it returns."""
+"""The public face of a comparison: `compare`, the `Comparison` it returns, and its pictures."""
 
 import os
 import warnings
@@ -16,11 +16,10 @@ from cantortrie._core.checks import generator
 from cantortrie._core.jobs import Workers
 from cantortrie._core.output import write_atomically
 from cantortrie._data.text import warn_of_suspect_text
-from cantortrie._draw import render
-from cantortrie._report import html, text
-from cantortrie._report import json as record
-from cantortrie._report.account import giveaway
-from cantortrie._report.origin import Origin
+from cantortrie._draw.tree import NoRendererError, render_graph
+from cantortrie._report.compare import to_fragment, to_page, to_text
+from cantortrie._report.json import to_dict
+from cantortrie._report.wording import Origin, identifier_warning
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -169,7 +168,7 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """Return all the results as plain data, under the keys of the command's JSON."""
-        return record.to_dict(self._study)
+        return to_dict(self._study)
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """Return the report as one page that needs no other file, and write it if given a path.
@@ -202,21 +201,19 @@ class Comparison:
         matplotlib.axes.Axes
             The first panel. Its ``figure`` has all of them.
         """
-        return _plot(self._study, columns, ax)
+        from cantortrie._compare.plot import plot_comparison
+
+        return plot_comparison(self._study, columns, ax)
 
     def export_state(self) -> Study:
         """Return the study behind this result. It is not part of the public interface."""
         return self._study
 
-    @property
-    def _brief(self) -> Study:
-        return self._study.summary(with_pairs=len(self.groups) == 2)
-
     def __repr__(self) -> str:
-        return text.to_text(self._brief)
+        return to_text(self._study)
 
     def _repr_html_(self) -> str:
-        return html.to_fragment(self._brief)
+        return to_fragment(self._study)
 
 
 def _frame_of(changes: Sequence[ColumnChange]) -> "pd.DataFrame":
@@ -349,7 +346,7 @@ def seed_of(random_state: Any) -> int:
 def as_comparison(study: Study) -> Comparison:
     """Wrap a study for the caller of either `compare`, and warn of identifier columns."""
     for name in study.design.giveaways:
-        warnings.warn(giveaway(name, is_command=False), UserWarning, stacklevel=3)
+        warnings.warn(identifier_warning(name, is_command=False), UserWarning, stacklevel=3)
     return Comparison(
         statistic=study.verdict.gain,
         pvalue=study.verdict.pvalue,
@@ -369,24 +366,19 @@ def page(study: Study, origin: Origin | None = None) -> str:
     for draw in (plot_image, trie_image):
         try:
             pictures.append(draw(study, "svg"))
-        except (ImportError, NoTrieError, render.NoRendererError) as reason:
+        except (ImportError, NoTrieError, NoRendererError) as reason:
             pictures.append(f"There is no picture: {reason}")
-    return html.to_page(study, origin, *pictures)
+    return to_page(study, origin, *pictures)
 
 
 def plot_image(study: Study, image_format: str) -> bytes:
     """Render the overview plot. Matplotlib is optional, so it is imported only now."""
+    from cantortrie._compare.plot import plot_comparison
     from cantortrie._draw.plot import to_image
 
-    return to_image(_plot(study, None, None), image_format)
+    return to_image(plot_comparison(study, None, None), image_format)
 
 
 def trie_image(study: Study, image_format: str) -> bytes:
     """Render the trie of all the groups."""
-    return render.to_image(trie_graph(study), image_format)
-
-
-def _plot(study: Study, columns: Any, ax: "Axes | None") -> "Axes":
-    from cantortrie._compare.plot import plot_comparison
-
-    return plot_comparison(study, study.data, [each.box for each in study.regions], columns, ax)
+    return render_graph(trie_graph(study), image_format)

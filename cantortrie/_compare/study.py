@@ -6,7 +6,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, combinations, islice
@@ -109,15 +108,9 @@ class Study(Analysis):
         return summarise_divergence(self.data.only(pair), self.options.max_level)
 
     # FORWARD: from here to the end of the class.
-    overall = answer = property(lambda self: self)
-
-    def summary(self, *, with_pairs: bool = True) -> "Study":
-        """Return the study, or a copy without pairs."""
-        if with_pairs or self.is_by_reference:
-            return self
-        _ = self.columns, self.effects, self.imbalance
-        vars(brief := copy(self))["pairs"] = ()
-        return brief
+    def summary(self) -> "Study":
+        """Return the study."""
+        return self
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("page", "plot_image", "trie_image"):
