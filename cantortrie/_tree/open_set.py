@@ -116,7 +116,7 @@ class OpenSet:
                 break
             matches_long_word = []
             for rows in np.array_split(undecided, len(undecided) * depth // _SYMBOLS_AT_ONCE + 1):
-                encoded = partition.spell(table.take(rows), depth)
+                encoded = partition.encode(table.take(rows), depth)
                 # Only the last prefix that does not sort after a point's word can start it.
                 before = np.maximum(np.searchsorted(prefixes, encoded, side="right") - 1, 0)
                 matches = np.strings.startswith(encoded, prefixes[before])

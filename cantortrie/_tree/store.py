@@ -41,7 +41,7 @@ class Partition(Protocol):
     def inside(self, table: Table) -> NDArray[np.bool_]:
         """Tell which points lie within the bounds."""
 
-    def spell(self, table: Table, depth: int, argument: str = "X") -> NDArray[np.bytes_]:
+    def encode(self, table: Table, depth: int, argument: str = "X") -> NDArray[np.bytes_]:
         """Return each point's word, cut at ``depth`` or where the partition ends.
 
         A point outside the bounds raises an error that names ``argument``.

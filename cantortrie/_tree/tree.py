@@ -105,7 +105,7 @@ class Tree(Drawable):
             raise ValueError(f"{argument} must be one point, not {len(table)}")
         deepest = MAX_LEVELS * store.partition.level_length
         depth = store.height if depth is None else check_integer(depth, "depth", 0, deepest)
-        return Node(store, store.partition.spell(table, depth, argument)[0].decode())
+        return Node(store, store.partition.encode(table, depth, argument)[0].decode())
 
     def common_ancestor(self, x: Any, y: Any) -> Node:
         """Return the deepest node that holds both of the nodes that `locate` finds."""

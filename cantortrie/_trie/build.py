@@ -112,7 +112,7 @@ class TrieStore(Store):
                     text = grid.unpack(self.ordering.keys[at], longest).tobytes().decode()
                 else:
                     points = self.table.take(self.ordering.rows[at])
-                    text = grid.spell(points, longest).tobytes().decode()
+                    text = grid.encode(points, longest).tobytes().decode()
                 starts = range(0, len(text), longest)
                 cuts = zip(starts, depths[chosen].tolist(), strict=True)
                 words[chosen] = [text[start : start + depth] for start, depth in cuts]

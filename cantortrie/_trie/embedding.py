@@ -105,7 +105,9 @@ class Embedding:
         depth = check_integer(levels, "levels", 0, MAX_LEVELS) * self._grid.level_length
         if (only := self._grid.word_of(X, depth)) is not None:
             return [only]
-        return [word.decode() for word in self._grid.spell(self._grid.read(X, "X"), depth).tolist()]
+        return [
+            word.decode() for word in self._grid.encode(self._grid.read(X, "X"), depth).tolist()
+        ]
 
     def cell(self, word: str) -> Box:
         """Return the box of the points whose words start with ``word``."""

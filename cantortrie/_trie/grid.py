@@ -132,7 +132,7 @@ class Grid:
         shifts = self.symbol_bits * (self.window - 1 - np.arange(n_symbols))
         return np.asarray(_SYMBOL_CODES[(keys[:, None] >> shifts) & (2**self.symbol_bits - 1)])
 
-    def spell(self, table: Table, depth: int, argument: str = "X") -> NDArray[np.bytes_]:
+    def encode(self, table: Table, depth: int, argument: str = "X") -> NDArray[np.bytes_]:
         """Return each point's word, cut at ``depth``."""
         self.check_inside(table, argument)
         symbols = np.zeros((len(table), max(depth, 1)), dtype=np.uint8)
