@@ -72,9 +72,6 @@ class MapSettings:
     init: Any
 
 
-Settings = MapSettings  # FORWARD
-
-
 @dataclass(frozen=True, eq=False)
 class FittedMap:
     """The fitted state of a `NeighborMap`. ``nerv`` is None for the Student cost."""

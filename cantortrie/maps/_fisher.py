@@ -18,11 +18,11 @@ from scipy.spatial.distance import cdist, pdist
 from cantortrie._core.checks import check_flag, check_integer, check_number, generator
 from cantortrie._core.compiled import kernel
 from cantortrie._core.jobs import spans
-from cantortrie._data.estimator import TableEstimator, read_classes
+from cantortrie._data.estimator import read_classes
 from cantortrie._data.table import Schema
 from cantortrie._estimators.base import is_auto
 from cantortrie._measures.dissimilarities import Floats, Indices, symmetrise
-from cantortrie._measures.resolve import LearnedMetric
+from cantortrie._measures.measure import LearnedMetric
 from cantortrie.maps._inputs import (
     Scaling,
     class_codes,
@@ -224,8 +224,6 @@ class FisherMetric(LearnedMetric[FisherState]):
         borders = codes.searchsorted(np.arange(n_classes + 1))
         state = FisherState(schema, scaling, weights, windows, borders, variance, stretch, n_pieces)
         return self.import_state(state)
-
-    import_state = TableEstimator.import_state  # FORWARD
 
     def _set_attributes(self, state: FisherState) -> None:
         self.bandwidth_, self.weights_ = float(np.sqrt(state.variance)), state.weights.copy()

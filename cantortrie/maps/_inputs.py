@@ -13,8 +13,15 @@ from cantortrie._data.estimator import check_width, read_for_fit, read_like, rea
 from cantortrie._data.labels import Labels
 from cantortrie._data.read import default_names, numeric
 from cantortrie._data.table import Field, Schema, Table
-from cantortrie._measures.dissimilarities import Dissimilarities, Floats, Indices
-from cantortrie._measures.given import check_scale, plain_schema, read_values, to_floats
+from cantortrie._measures.dissimilarities import (
+    Dissimilarities,
+    Floats,
+    Indices,
+    check_scale,
+    plain_schema,
+    read_values,
+    to_floats,
+)
 from cantortrie._measures.impute import GapFiller
 from cantortrie._measures.mass import MassDissimilarity
 from cantortrie._measures.resolve import resolve
@@ -104,8 +111,6 @@ class MapInput:
                 "measure. Use metric='auto', or a measure such as MassDissimilarity()"
             )
         return cls(resolve(rows, metric, **options), schema, filler, scaling)
-
-    of = fit  # FORWARD
 
     def place(self, X: Any, estimator: str, random: np.random.Generator | None = None) -> Any:
         """Prepare new rows as the fitted ones were, and pass them to `Dissimilarities.place`.

@@ -15,11 +15,11 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.extmath import svd_flip
 
 from cantortrie._core.checks import check_choice, check_integer, check_number, generator
-from cantortrie._data.estimator import TableEstimator, read_classes
+from cantortrie._data.estimator import read_classes
 from cantortrie._data.table import Schema
 from cantortrie._estimators.base import is_auto
 from cantortrie._measures.dissimilarities import Floats, Indices
-from cantortrie._measures.resolve import LearnedMetric
+from cantortrie._measures.measure import LearnedMetric
 from cantortrie.maps._inputs import Scaling, class_codes, read_for_learning, sample_by_class
 
 _MAX_COLUMNS = 2_000  # Each step finds the eigenvalues of M, in time cubic in the columns.
@@ -223,8 +223,6 @@ class MetricLearner(
         deviation = 2 * (1 + reach) * sqrt(-2 * log(delta))
         total = 4 * complexity / sqrt(state.alpha) + 4 * (3 + 2 * reach) + deviation
         return total / sqrt(state.n_rows)
-
-    import_state = TableEstimator.import_state  # FORWARD
 
     def _set_attributes(self, state: MahalanobisState) -> None:
         in_units = state.factor * state.scaling.gains[:, None]

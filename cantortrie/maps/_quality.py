@@ -15,9 +15,8 @@ from scipy.stats import spearmanr
 from cantortrie._core.checks import check_integer, generator
 from cantortrie._core.jobs import Workers, spans
 from cantortrie._data.read import read_numeric, read_table
-from cantortrie._measures.dissimilarities import Dissimilarities, Floats, Indices
-from cantortrie._measures.given import to_floats
-from cantortrie._report.terminal import field
+from cantortrie._measures.dissimilarities import Dissimilarities, Floats, Indices, to_floats
+from cantortrie._report.blocks import wrap_labelled
 from cantortrie.maps._affinities import finite_precisions
 from cantortrie.maps._engine import MIN_MAP_ROWS, NERV_PERPLEXITY
 from cantortrie.maps._inputs import MapInput, is_named
@@ -88,7 +87,9 @@ class MapQuality:
             "Losses": f"smoothed {losses} (0 is best)",
             "Hubs": f"rank correlation of hubness with neighbours lost {self.hub_correlation:.2f}",
         }
-        return "\n".join(line for label, text in facts.items() for line in field(label, text))
+        return "\n".join(
+            line for label, text in facts.items() for line in wrap_labelled(label, text)
+        )
 
 
 def map_quality(

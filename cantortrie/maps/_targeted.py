@@ -20,8 +20,7 @@ from cantortrie._data.estimator import TableEstimator, class_array, read_classes
 from cantortrie._data.labels import check_same_order
 from cantortrie._data.read import read_numeric
 from cantortrie._data.table import Schema
-from cantortrie._measures.dissimilarities import Floats, Indices
-from cantortrie._measures.given import check_scale, to_floats
+from cantortrie._measures.dissimilarities import Floats, Indices, check_scale, to_floats
 from cantortrie.maps._inputs import (
     class_averager,
     class_codes,

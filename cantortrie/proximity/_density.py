@@ -22,8 +22,15 @@ from cantortrie._core.limits import check_memory
 from cantortrie._data.estimator import TableEstimator
 from cantortrie._data.read import numeric, read_numeric
 from cantortrie._data.table import Schema
-from cantortrie._measures.dissimilarities import Dissimilarities, Floats, Indices, row_blocks
-from cantortrie._measures.given import Graph, Matrix, to_floats
+from cantortrie._measures.dissimilarities import (
+    Dissimilarities,
+    Floats,
+    Indices,
+    Matrix,
+    NeighborGraph,
+    row_blocks,
+    to_floats,
+)
 from cantortrie._measures.resolve import resolve
 
 # From the values of some pairs, and the positions of their two rows, to new values.
@@ -323,7 +330,7 @@ def _check_eta(eta: Any) -> float:
 
 def _adjust_pairs(table: Dissimilarities, fit: Callable[[Dissimilarities], _Adjustment]) -> Any:
     """Fit an adjustment, and apply it to every edge of a graph or every entry of a matrix."""
-    if isinstance(table, Graph):
+    if isinstance(table, NeighborGraph):
         return table.to_csr(fit(table)(*table.edges), *table.edges[1:])
     values, everyone = table.symmetric_matrix(_USE_A_GRAPH), table.everyone
     adjust = fit(Matrix(values, table.schema))  # This finds neighbours without measuring again.

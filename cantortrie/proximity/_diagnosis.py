@@ -16,12 +16,13 @@ from cantortrie._measures.dissimilarities import (
     Dissimilarities,
     Floats,
     Indices,
+    Matrix,
+    NeighborGraph,
     row_blocks,
     symmetrise,
 )
-from cantortrie._measures.given import Graph, Matrix
 from cantortrie._measures.resolve import resolve
-from cantortrie._report.terminal import field
+from cantortrie._report.blocks import wrap_labelled
 from cantortrie.proximity._spectrum import MAX_SPECTRUM_ROWS, compute_signature
 
 # The defaults of `hubness` and `local_intrinsic_dimension`, so that `diagnose` agrees with them.
@@ -117,7 +118,7 @@ class Diagnosis:
     def __repr__(self) -> str:
         advice = list(self._advice()) or ["Nothing stands out."]
         facts = [*self._facts(), *(("" if at else "Next", text) for at, text in enumerate(advice))]
-        return "\n".join(line for label, text in facts for line in field(label, text))
+        return "\n".join(line for label, text in facts for line in wrap_labelled(label, text))
 
     def _facts(self) -> Iterator[tuple[str, str]]:
         hubs, sample = self.hubness, f"a sample of {len(self.sample):,} of "
@@ -182,7 +183,7 @@ def diagnose(
     dissimilarities, random = resolve(X, metric, random_state=random_state), generator(random_state)
     if dissimilarities.n_known < 2:
         raise ValueError("diagnose needs at least 3 rows, and 2 neighbours of each")
-    if isinstance(dissimilarities, Graph):
+    if isinstance(dissimilarities, NeighborGraph):
         return _diagnose_neighbours(dissimilarities, random)
     rows = np.sort(random.permutation(dissimilarities.n_rows)[:size])
     values = dissimilarities.block(rows, rows)
@@ -329,7 +330,7 @@ def count_occurrences(table: Dissimilarities, k: int, random: np.random.Generato
     chosen, pending, n_cut_short = found[:, :k].copy(), [], 0
     if width > k and len(tied := np.flatnonzero(values[:, k] == values[:, k - 1])):
         # Duplicates have the same neighbours, so one search serves each group of them.
-        codes = table.twins(tied)
+        codes = table.duplicate_ids(tied)
         pending = np.split(tied[codes.argsort(kind="stable")], np.cumsum(np.bincount(codes))[:-1])
     while pending:
         # Widening eightfold ends even the longest tie in a few searches.
