@@ -1,165 +1,179 @@
-"""Choosing the columns to explore, and accounting for the rest. Every row is kept."""
+"""The ``explore`` command: read every row of a file, find its clusters and outliers, and report."""
 
 import json
-import re
-import warnings
 from argparse import Namespace
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from cantortrie._cli.table import (
-    check_any_left,
+    TOTALS,
     check_outputs,
-    constant_columns,
-    listed_in,
+    columns_named,
+    notation_of,
+    notes_on_columns,
+    origin_of,
     read_columns,
     read_files,
-    read_groups,
-    row_of_totals,
-    spelling_of,
-    two_spellings,
-    without_empty,
+    read_group_names,
+    read_roles,
 )
 from cantortrie._core.output import write_atomically
-from cantortrie._explore import Atlas, check_length, explore
-from cantortrie._files.cells import Cells, resolve
-from cantortrie._files.columns import as_text, as_typed, free_names, kind_of, separator_for, to_csv
-from cantortrie._report.exploration.record import to_dict
-from cantortrie._report.exploration.text import to_text
-from cantortrie._report.origin import ColumnLeftOut, Origin
+from cantortrie._data.labels import IDENTIFIER_NAME, is_identifier
+from cantortrie._data.table import Table
+from cantortrie._data.text import CURRENCY
+from cantortrie._data.units import to_pandas
+from cantortrie._explore import Exploration, check_length
+from cantortrie._files.cells import Cells, name_key
+from cantortrie._files.columns import as_categories, as_text, kind_of_cells, read_column
+from cantortrie._report.explore import to_text
+from cantortrie._report.json import exploration_to_dict
+from cantortrie._report.wording import ColumnLeftOut, Origin
 
-_ID_NAME = re.compile(r"(?i:(?:.*[\W_])?(?:id|uuid|guid)|id[\W_].*)|.*[a-z](?:Id|ID)")
-_MOST_CODES = 20  # So few ids, if they repeat, stand for groups such as shops.
-_FEWEST_COUNTED = 10
-_SHARE_DISTINCT = 0.9
-_SHARE_OF_RANGE = 0.8
-_LONGEST_ID = 40  # Longer text is prose.
+_MAX_NUMBERED_GROUPS = 20  # More numbers than a legend can show are measurements, not groups.
+_MAX_ID_LENGTH = 40  # A UUID has 36 characters. Longer text is prose.
 
-
-def is_numbering(column: pd.Series) -> bool:
-    """Recognise whole numbers or names that are called ids, and numbers that count the rows."""
-    is_whole = column.dtype.kind in "iu"
-    if not is_whole and column.dtype != "category":
-        return False
-    n_distinct = column.nunique()
-    is_distinct = n_distinct > _SHARE_DISTINCT * column.count()
-    if _ID_NAME.fullmatch(str(column.name)):
-        return bool(is_distinct or n_distinct > _MOST_CODES)
-    if not (is_whole and is_distinct and n_distinct >= _FEWEST_COUNTED):
-        return False
-    # Measurements that filled their range would repeat. Rows may have been sorted or removed.
-    return bool(n_distinct > _SHARE_OF_RANGE * (int(column.max()) - int(column.min()) + 1))
-
-
-def id_column(cells: Cells, unused: list[str], numberings: list[str]) -> pd.Series | None:
-    """Choose, of the columns that are not analysed, the one that best names the rows."""
-    candidates = [cells.frame[name] for name in unused]
-    candidates.sort(key=lambda each: (not _ID_NAME.fullmatch(each.name), each.name in numberings))
-    if cells.unnamed[:1] == [1]:  # Where R and pandas write the names of rows.
-        candidates.append(cells.whole.iloc[:, 0].rename("row name"))
-    for column in candidates:
-        try:
-            text = as_text(column)
-        except ValueError:  # It holds lists or bytes, and was excluded.
-            continue
-        is_id = column.name in [*numberings, "row name"] or kind_of(column) == "ids"
-        is_id = is_id or bool(_ID_NAME.fullmatch(column.name))
-        if is_id and text.count() and text.str.len().median() <= _LONGEST_ID:
-            return text
-    return None
-
-
-_MOST_NUMBERED_GROUPS = 20
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """A file's ``cells`` as they were read, and the typed ``values`` to explore."""
-
-    cells: pd.DataFrame
-    values: pd.DataFrame
-    by: pd.Series | None
-    ids: pd.Series | None
-    origin: Origin
-
-
-def read_rows(arguments: Namespace) -> Rows:
-    """Read what the arguments ask to explore."""
-    cells, _ = read_files(arguments)
-    frame, names = cells.frame, list(cells.frame)
-    check_length(len(frame))
-    by = arguments.by and resolve(arguments.by, names, flag="--by", noun="column")
-    named = {"by": by} if by else {}
-    typed, left_out = read_columns(frame, arguments, spelling_of(arguments), named, {})
-    values, left_out = without_empty(typed, cells, left_out)
-    check_any_left(values, left_out, "explore")
-
-    # A sorted file's clusters would be described by their row numbers.
-    declared = listed_in(arguments, "categorical", names)
-    asked = listed_in(arguments, "columns", names) + declared
-    numberings = [name for name in values if name not in asked and is_numbering(values[name])]
-    if len(numberings) == values.shape[1]:
-        numberings = []
-    reason = "ids or row numbers (--columns keeps such a column)"
-    left_out += [ColumnLeftOut(name, reason) for name in numberings]
-    values = values.drop(columns=numberings).reset_index(drop=True)
-
-    origin = Origin(
-        sheet=cells.sheet,
-        positions=np.arange(len(frame)),
-        lines=frame.index.to_numpy(np.int64),
-        rows_left_out=(),
-        columns_left_out=tuple(left_out),
-        notes=(*row_of_totals(frame), *constant_columns(values, "rows"), *two_spellings(values)),
-    )
-    ids = id_column(cells, [name for name in names if name not in values], numberings)
-    colours = _read_by(frame[by], arguments, is_declared=by in declared) if by else None
-    return Rows(cells.whole, values, colours, ids, origin)
-
-
-def _read_by(column: pd.Series, arguments: Namespace, *, is_declared: bool) -> pd.Series:
-    """Read groups as `compare` does, but many numbers or dates as the measurements they are."""
-    is_measured = kind_of(column) in ("numbers", "dates", "times")
-    if is_measured and not is_declared and column.nunique() > _MOST_NUMBERED_GROUPS:
-        typed = as_typed(column, spelling_of(arguments))
-        if typed is not None:
-            return typed
-    return read_groups(column, arguments.group_case).astype("category")
-
-
-_ADDED = ("cluster", "score", "map_x", "map_y")
-_DECIMALS = 6
+_NEW_COLUMNS = ("cluster", "score", "map_x", "map_y")
+_DECIMALS = 6  # Of the new columns: finer than any plot or ranking needs, and still short.
+_NOT_TEXT = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".bz2", ".xz", ".zip")
+# A spreadsheet runs a cell that starts so. East Asian programs obey the full-width signs too.
+_FORMULA = "[-=+@\t\r－＝＋＠]"
+# A signed number in any notation starts so too, but can call nothing.
+_SIGNED_NUMBER = rf"[-+]{CURRENCY}?[.,]?\d(?:[\d.,']| \d{{3}}\b)*(?:[eE][-+]?\d+)?%?"
 
 
 def run(arguments: Namespace) -> str:
     """Carry out the command, and return what it should print."""
     paths = {"html": arguments.html, "output": arguments.output}
-    check_outputs(list(paths.values()), arguments.files)
-    point = spelling_of(arguments).numbers.point
-    separator = arguments.output and separator_for(arguments.output, point)
-    rows = read_rows(arguments)
-    added = free_names(_ADDED, rows.cells.columns)
+    check_outputs(paths.values(), arguments.files)
+    point = notation_of(arguments).point
+    separator = arguments.output and _separator_for(arguments.output, point)
+    cells = read_files(arguments)
+    check_length(len(cells.whole))
+    table, by, ids, origin = _read_rows(cells, arguments)
+    added = _unused_names(_NEW_COLUMNS, cells.whole.columns)
 
+    found = Exploration(table, by=by, ids=ids, seed=arguments.seed)
+    # Make every output before writing any, so that a failure leaves the old files as they were.
     outputs = {}
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # They speak of Python.
-        found = explore(rows.values, by=rows.by, ids=rows.ids, seed=arguments.seed)
-        atlas = Atlas(rows.values, rows.by, found)
-        if arguments.output:
-            results = dict(zip(added, (found.labels, found.scores, *atlas.places().T), strict=True))
-            table = [rows.cells, pd.DataFrame(results, rows.cells.index).round(_DECIMALS)]
-            outputs[arguments.output] = to_csv(pd.concat(table, axis="columns"), separator, point)
-        if arguments.html:
-            outputs[arguments.html] = atlas.page(rows.origin).encode()
+    if arguments.output:
+        results = dict(zip(added, (found.labels, found.scores, *found.places().T), strict=True))
+        parts = [cells.whole, pd.DataFrame(results, cells.whole.index).round(_DECIMALS)]
+        outputs[arguments.output] = _to_csv(pd.concat(parts, axis="columns"), separator, point)
+    if arguments.html:
+        outputs[arguments.html] = found.page(origin).encode()
     for path, content in outputs.items():
         write_atomically(path, content)
 
     if arguments.json:
         written = {key: path and str(path) for key, path in paths.items()}
-        written["output_columns"] = arguments.output and dict(zip(_ADDED, added, strict=True))
-        return json.dumps(to_dict(found, rows.origin) | written, indent=2)
+        written["output_columns"] = arguments.output and dict(zip(_NEW_COLUMNS, added, strict=True))
+        return json.dumps(exploration_to_dict(found, origin) | written, indent=2)
     notes = {arguments.output: f", with the new columns {', '.join(added)}"}
     wrote = "\n".join(f"Wrote {path}{notes.get(path, '')}" for path in outputs)
     hint = "For the map, add --html OUT.html. For each row's cluster, add --output OUT.csv."
-    return f"{to_text(found, rows.origin)}\n\n{wrote or hint}"
+    return f"{to_text(found, origin)}\n\n{wrote or hint}"
+
+
+def _read_rows(
+    cells: Cells, arguments: Namespace
+) -> tuple[Table, pd.Series | None, pd.Series | None, Origin]:
+    """Return the columns to explore, the ``--by`` column, the rows' names, and their origin."""
+    frame, roles = cells.frame, read_roles(arguments, cells)
+    table, left_out = read_columns(cells, arguments, roles)
+
+    # Leave out identifiers, or a sorted file's clusters would be described by their row numbers.
+    declared = columns_named(arguments, "categorical", cells)
+    asked = columns_named(arguments, "columns", cells) + declared
+    identifiers = [str(c.name) for c in table.columns if c.name not in asked and is_identifier(c)]
+    if len(identifiers) == len(table.columns):
+        identifiers = []
+    table = Table(tuple(c for c in table.columns if c.name not in identifiers), named=True)
+
+    reason = "ids or row numbers (--columns keeps such a column)"
+    left_out += [ColumnLeftOut(name, reason) for name in identifiers]
+    notes = [*_note_on_totals(frame), *notes_on_columns(table, "rows")]
+    origin = origin_of(cells, np.arange(len(frame)), (), left_out, notes)
+    by = roles.by and _read_by(frame[roles.by], arguments, is_declared=roles.by in declared)
+    return table, by, _row_names(cells, table, identifiers), origin
+
+
+def _read_by(cells: pd.Series, arguments: Namespace, *, is_declared: bool) -> pd.Series:
+    """Read groups as ``compare`` does, but many numbers or dates as the measurements they are."""
+    is_measured = kind_of_cells(cells) in ("numbers", "dates", "times") and not is_declared
+    is_measured = is_measured and cells.nunique() > _MAX_NUMBERED_GROUPS
+    if is_measured and (column := read_column(cells, notation_of(arguments))):
+        if column.categories:
+            return as_categories(cells)
+        # A nullable array keeps integers exact beside missing values.
+        return pd.Series(pd.array(to_pandas(column)), name=cells.name).where(column.is_present)
+    return read_group_names(cells, arguments.group_case).astype("category")
+
+
+def _row_names(cells: Cells, table: Table, identifiers: list[str]) -> pd.Series | None:
+    """Choose, of the columns that are not analysed, the one that best names the rows."""
+    candidates = [column for name, column in cells.frame.items() if name not in table.names]
+    # Prefer a column that is called an id, and then text to numbers.
+    candidates.sort(key=lambda c: (not IDENTIFIER_NAME.fullmatch(c.name), c.name in identifiers))
+    if cells.unnamed[:1] == [1]:  # R and pandas write the names of rows in an unnamed first column.
+        candidates.append(cells.whole.iloc[:, 0].rename("row name"))
+    for column in candidates:
+        with suppress(ValueError):  # It holds lists or bytes, and was excluded.
+            text = as_text(column)
+            is_id = column.name in [*identifiers, "row name"] or kind_of_cells(column) == "ids"
+            is_id = is_id or bool(IDENTIFIER_NAME.fullmatch(column.name))
+            if is_id and text.count() and text.str.len().median() <= _MAX_ID_LENGTH:
+                return text
+    return None
+
+
+def _note_on_totals(cells: pd.DataFrame) -> Iterator[str]:
+    """Point to a last row that alone in its column is called a total."""
+    for _, column in cells.items():
+        last = column.iloc[-1]
+        if isinstance(last, str) and name_key(last) in TOTALS and (column == last).sum() == 1:
+            yield f"Line {cells.index[-1]} looks like a row of totals. If it is one, remove it."
+            return
+
+
+def _separator_for(path: Path, point: str) -> str:
+    """Choose the separator that goes with a file's name and its decimal mark."""
+    if path.suffix.lower() in _NOT_TEXT:
+        raise ValueError(f"{path} would hold plain text; name it .csv or .tsv")
+    return "\t" if path.suffix.lower() == ".tsv" else ";" if point == "," else ","
+
+
+def _unused_names(wanted: Iterable[str], taken: Iterable[str]) -> list[str]:
+    """Add a number to each name that is taken, in any letter case."""
+    folded = set(map(name_key, taken))
+    return [
+        next(free for n in count(2) if (free := f"{name}_{n}") not in folded)
+        if name in folded
+        else name
+        for name in wanted
+    ]
+
+
+def _to_csv(cells: pd.DataFrame, separator: str, point: str) -> bytes:
+    """Write a table. An apostrophe before text that starts like a formula keeps it from running."""
+    columns = {}
+    for at, (_, column) in enumerate(cells.items()):
+        text = _as_any_text(column, point)
+        is_formula = text.str.match(_FORMULA) & ~text.str.fullmatch(_SIGNED_NUMBER)
+        columns[at] = text.mask(is_formula.fillna(False), "'" + text)
+    names = pd.Series(cells.columns).str.replace(f"^({_FORMULA})", r"'\1", regex=True)
+    # With both characters in the line end, a cell that holds either is quoted.
+    table = pd.DataFrame(columns).set_axis(names, axis="columns")
+    return bytes(table.to_csv(index=False, sep=separator, lineterminator="\r\n"), "utf-8")
+
+
+def _as_any_text(column: pd.Series, point: str) -> pd.Series:
+    try:
+        return as_text(column, point)
+    except ValueError:  # Lists and raw bytes cannot be analysed, but they belong to the row.
+        texts = [None if each is pd.NA else str(each) for each in column.tolist()]
+        return as_text(pd.Series(texts, column.index, dtype=object))

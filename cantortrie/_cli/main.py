@@ -1,4 +1,4 @@
-"""The command line's grammar. It imports nothing heavy, so that help is instant."""
+"""The command's entry point and its arguments. It imports nothing heavy, so help is instant."""
 
 import argparse
 import gc
@@ -6,195 +6,29 @@ import io
 import os
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from cantortrie._core.limits import MAX_LEVELS
 
-EXAMPLES = {"iris": "species", "wine": "cultivar"}
-"""Each example's name in ``sklearn.datasets``, and what to call its column of groups."""
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"cantortrie: error: {message} (see {self.prog} --help)\n")
-
-
-def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    """Parse and check the arguments, or exit with status 2."""
-    parser = _Parser(
-        prog="cantortrie",
-        description="Find how groups of rows differ, which rows are alike, and which are odd.",
-    )
-    parser.add_argument("--version", action="version", version=version("cantortrie"))
-    commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
-    compare = commands.add_parser(
-        "compare",
-        help="compare the groups of rows in a file, or several files",
-        description="Test whether the groups differ, and print the regions where one is in excess "
-        "and the columns that changed. Then print each pair's coding divergence: the higher it "
-        "is, the more alike the groups are.",
-        epilog="Try: cantortrie compare --example iris --draw iris.svg",
-    )
-    _add_data_options(compare)
-    _add_output_options(compare)
-    _add_spelling_options(compare)
-    explore = commands.add_parser(
-        "explore",
-        help="find the clusters and the oddest rows of a file",
-        description="Print the clusters of a file's rows, each with its rule, and the oddest rows, "
-        "each with its reason. The page and the written rows also have a map.",
-        epilog="Try: cantortrie explore --example iris --html iris.html",
-    )
-    _add_explore_options(explore)
-    _add_spelling_options(explore)
-
-    arguments = parser.parse_args(argv)
-    arguments.by = arguments.by or EXAMPLES.get(arguments.example)
-    if arguments.command == "explore":
-        arguments.files = [] if arguments.file is None else [arguments.file]
-        if arguments.by is not None and not arguments.by.strip():
-            explore.error("--by needs the name of a column")
-        return arguments
-    if len(arguments.files) > 1 and arguments.by is not None:
-        compare.error("--by does not go with several files, since each file is then a group")
-    if len(arguments.files) < 2 and not (arguments.by or "").strip():
-        compare.error("--by is required: name the column of groups, or give a file for each")
-    return arguments
-
-
-def _add_data_options(parser: argparse.ArgumentParser) -> None:
-    source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument(
-        "files",
-        nargs="*",
-        default=[],
-        metavar="FILE",
-        help="a text, Parquet or spreadsheet file, or - for standard input; of several, each is a "
-        "group",
-    )
-    source.add_argument("--example", choices=EXAMPLES, help="use bundled data instead of a file")
-    add = parser.add_argument_group("what to compare").add_argument
-    add(
-        "--sheet",
-        metavar="NAME",
-        help="the workbook's sheet (default: the one with the --by column)",
-    )
-    add("--by", metavar="COLUMN", help="the column that holds each row's group")
-    add(
-        "--within",
-        metavar="COLUMN",
-        help="compare the groups only within pairs, sites or other blocks",
-    )
-    add("--unit", metavar="COLUMN", help="what was assigned to a group with all its rows")
-    add(
-        "--outcome",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="COLUMN",
-        help="test only these and estimate the effects; the other columns are covariates",
-    )
-    add("--reference", metavar="GROUP", help="compare each other group with this one only")
-    add("--groups", nargs=2, metavar=("A", "B"), help="two groups (default: all)")
-    add("--excess", metavar="GROUP", help="list only the regions where this group is in excess")
-    _add_column_options(add)
-    add("--max-level", type=_level, metavar="K", help="halve each column at most K times")
-    add("--seed", type=_seed, default=0, metavar="N", help="the test's random seed (default: 0)")
-
-
-def _add_explore_options(parser: argparse.ArgumentParser) -> None:
-    source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument(
-        "file",
-        nargs="?",
-        metavar="FILE",
-        help="a text, Parquet or spreadsheet file, or - for standard input",
-    )
-    source.add_argument("--example", choices=EXAMPLES, help="use bundled data instead of a file")
-    add = parser.add_argument_group("what to explore").add_argument
-    add("--sheet", metavar="NAME", help="the workbook's sheet, if it has several")
-    add("--by", metavar="COLUMN", help="leave this column out, and colour the map by it")
-    _add_column_options(add)
-    add("--seed", type=_seed, default=0, metavar="N", help="the random seed (default: 0)")
-    add = parser.add_argument_group("output").add_argument
-    add("--html", type=Path, metavar="OUT.html", help="write the report and the map as one page")
-    add(
-        "--output",
-        type=Path,
-        metavar="OUT.csv",
-        help="write every row with its cluster, its score and its place in the map",
-    )
-    add("--json", action="store_true", help="print JSON instead of the report")
-
-
-def _add_column_options(add: Callable[..., object]) -> None:
-    add("--columns", nargs="+", action="extend", metavar="NAME", help="use only these columns")
-    add("--exclude", nargs="+", action="extend", default=[], metavar="NAME", help="omit these")
-    add(
-        "--categorical",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="NAME",
-        help="take these as categories, even if they look like numbers or ids",
-    )
-
-
-def _add_output_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("output").add_argument
-    add("--draw", type=Path, metavar="OUT.svg", help="draw the trie as SVG, PNG or PDF")
-    add("--plot", type=Path, metavar="OUT.png", help="plot the regions as SVG, PNG or PDF")
-    add("--html", type=Path, metavar="OUT.html", help="write the report as one page to share")
-    add("--open-sets", action="store_true", help="list each pair's separating cells in full")
-    add("--json", action="store_true", help="print JSON instead of the report")
-
-
-def _add_spelling_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("how the file is written")
-    add = group.add_argument
-    add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default: utf-8)")
-    add("--decimal", choices=[".", ","], metavar="MARK", help=". (default) or ,")
-    add("--thousands", choices=[",", ".", "'", "space"], metavar="MARK", help=", . ' or space")
-    order = group.add_mutually_exclusive_group()
-    for name, meaning in (("day-first", "1 February"), ("month-first", "January 2")):
-        order.add_argument(
-            f"--{name}",
-            dest="date_order",
-            action="store_const",
-            const=name,
-            help=f"01/02/2024 is {meaning}",
-        )
-    add(
-        "--group-case",
-        choices=["merge", "keep"],
-        help="merge group names that differ only in letter case or a final period, or keep them",
-    )
-
-
-def _seed(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"must be a whole number from 0 up, not {text!r}")
-    return int(text)
-
-
-def _level(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= MAX_LEVELS:
-        raise argparse.ArgumentTypeError(
-            f"must be a whole number from 1 to {MAX_LEVELS:,}, not {text!r}"
-        )
-    return int(text)
-
+# Each bundled table, by its name in sklearn.datasets, and its column of groups.
+_EXAMPLES = {"iris": "species", "wine": "cultivar"}
+_FILE_HELP = "a text, Parquet or spreadsheet file, or - for standard input"
+# The settings of a flag that takes several columns, and may be repeated.
+_NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "NAME"}
 
 _FAILED = 1
-_INTERRUPTED = 130
+_INTERRUPTED = 130  # By the shell's convention, 128 plus the number of SIGINT.
+
+_AddArgument = Callable[..., object]
 
 
 def script() -> int:
     """Run the command line in a process that does nothing else."""
     # Imports make most of the objects, and none is garbage. Searching them again and again, and
-    # once more at exit, would take a third of a short run.
+    # once more at exit, would take a third of a short run. So collect only after many new objects.
     gc.set_threshold(200_000)
     status = main()
     gc.freeze()
@@ -223,7 +57,119 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Parse and check the arguments, or exit with status 2."""
+    summary = "Find how groups of rows differ, which rows are alike, and which are odd."
+    parser = _Parser(prog="cantortrie", description=summary)
+    parser.add_argument("--version", action="version", version=version("cantortrie"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
+    _add_compare(commands)
+    _add_explore(commands)
+
+    arguments = parser.parse_args(argv)
+    arguments.by = by = arguments.by or _EXAMPLES.get(arguments.example)
+    refuse = commands.choices[arguments.command].error
+    if len(arguments.files) > 1:
+        if by is not None:
+            refuse("--by does not go with several files, since each file is then a group")
+    elif arguments.command == "compare" and not (by or "").strip():
+        refuse("--by is required: name the column of groups, or give a file for each")
+    elif by is not None and not by.strip():
+        refuse("--by needs the name of a column")
+    return arguments
+
+
+class _Parser(argparse.ArgumentParser):
+    """A parser whose errors are one line, like the command's other errors."""
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"cantortrie: error: {message} (see {self.prog} --help)\n")
+
+
+def _add_compare(commands: Any) -> None:
+    parser = commands.add_parser(
+        "compare",
+        help="compare the groups of rows in a file, or several files",
+        description="Test whether the groups differ, and print the regions where one is in excess "
+        "and the columns that changed. Then print each pair's coding divergence: the higher it "
+        "is, the more alike the groups are.",
+        epilog="Try: cantortrie compare --example iris --draw iris.svg",
+    )
+    files = {"nargs": "*", "help": f"{_FILE_HELP}; of several, each is a group"}
+    add, add_output = _add_shared_arguments(parser, "compare", files)
+    add("--by", metavar="COLUMN", help="the column that holds each row's group")
+    add("--within", metavar="COLUMN", help="compare only within pairs, sites or other blocks")
+    add("--unit", metavar="COLUMN", help="what was assigned to a group with all its rows")
+    add("--outcome", **_NAMES, help="test only these, with effects; the others are covariates")
+    add("--reference", metavar="GROUP", help="compare each other group with this one only")
+    add("--groups", nargs=2, metavar=("A", "B"), help="two groups (default: all)")
+    add("--excess", metavar="GROUP", help="list only the regions where this group is in excess")
+    level = partial(_whole_number, least=1, most=MAX_LEVELS)
+    add("--max-level", type=level, metavar="K", help="halve each column at most K times")
+    add_output("--draw", type=Path, metavar="OUT.svg", help="draw the trie as SVG, PNG or PDF")
+    add_output("--plot", type=Path, metavar="OUT.png", help="plot the regions as SVG, PNG or PDF")
+    add_output("--open-sets", action="store_true", help="list each pair's separating cells in full")
+
+
+def _add_explore(commands: Any) -> None:
+    parser = commands.add_parser(
+        "explore",
+        help="find the clusters and the oddest rows of a file",
+        description="Print the clusters of a file's rows, each with its rule, and the oddest rows, "
+        "each with its reason. The page and the written rows also have a map.",
+        epilog="Try: cantortrie explore --example iris --html iris.html",
+    )
+    # The one file goes into a list, as compare's files do, so that both commands read alike.
+    files = {"nargs": "?", "type": lambda path: [path], "help": _FILE_HELP}
+    add, add_output = _add_shared_arguments(parser, "explore", files)
+    add("--by", metavar="COLUMN", help="leave this column out, and colour the map by it")
+    output = "write every row with its cluster, its score and its place in the map"
+    add_output("--output", type=Path, metavar="OUT.csv", help=output)
+
+
+def _add_shared_arguments(
+    parser: argparse.ArgumentParser, verb: str, files: dict[str, Any]
+) -> tuple[_AddArgument, _AddArgument]:
+    """Add what both commands take. Return the functions that add to the first two help sections."""
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("files", default=[], metavar="FILE", **files)
+    source.add_argument("--example", choices=_EXAMPLES, help="use bundled data instead of a file")
+    add_data = parser.add_argument_group(f"what to {verb}").add_argument
+
+    add_output = parser.add_argument_group("output").add_argument
+    add_output("--html", type=Path, metavar="OUT.html", help="write one page, with its pictures")
+    add_output("--json", action="store_true", help="print JSON instead of the report")
+
+    add = parser.add_argument_group("which columns to read").add_argument
+    add("--sheet", metavar="NAME", help="the workbook's sheet (default: the one that has --by)")
+    add("--columns", **_NAMES, help="use only these columns")
+    add("--exclude", **_NAMES, help="omit these")
+    add("--categorical", **_NAMES, help="take these as categories, even if numbers or identifiers")
+    add = parser.add_argument
+    add("--seed", type=_whole_number, default=0, metavar="N", help="the random seed (default: 0)")
+
+    group = parser.add_argument_group("how the file is written")
+    add = group.add_argument
+    add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default: utf-8)")
+    add("--decimal", choices=[".", ","], metavar="MARK", help=". (default) or ,")
+    add("--thousands", choices=[",", ".", "'", "space"], metavar="MARK", help=", . ' or space")
+    cases = "merge group names that differ only in letter case or a final period, or keep them"
+    add("--group-case", choices=["merge", "keep"], help=cases)
+    add = partial(group.add_mutually_exclusive_group().add_argument, action="store_const")
+    add("--day-first", dest="date_order", const="day-first", help="01/02/2024 is 1 February")
+    add("--month-first", dest="date_order", const="month-first", help="01/02/2024 is January 2")
+    return add_data, add_output
+
+
+def _whole_number(text: str, least: int = 0, most: int | None = None) -> int:
+    if not text.isdecimal() or int(text) < least or (most is not None and int(text) > most):
+        end = "up" if most is None else f"to {most:,}"
+        raise argparse.ArgumentTypeError(f"must be a whole number from {least} {end}, not {text!r}")
+    return int(text)
+
+
 def _print(text: str) -> None:
+    """Print text, with escapes for any characters that the terminal's encoding lacks."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -235,6 +181,7 @@ def _print(text: str) -> None:
 
 
 def _describe(error: Exception) -> str:
+    """Put an error into one line for the user, who is shown no traceback."""
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, ValueError | OSError | RuntimeError | ImportError):

@@ -1,10 +1,15 @@
-"""The arguments of `compare`, as one table with a group, a block and a unit for each row."""
+"""The design of a comparison: the columns to compare, and each row's group, block and unit.
 
-from collections.abc import Sequence
+A block is a stratum, such as a site, within which the groups are permuted. A unit is a set of rows
+that were assigned to a group together, such as the readings of one patient. The library, the
+command and Dask all check their groups and roles with the functions here.
+"""
+
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,30 +26,41 @@ from cantortrie._data.units import to_text
 from cantortrie._rules.clauses import RankedColumn, rank_columns
 from cantortrie._rules.goals import Trial
 
+NAN_POLICIES = ("raise", "omit", "keep")
+# The arguments that give one value for each row, and what such a value is called.
+ROLE_NOUNS = {"by": "group", "within": "block", "unit": "unit"}
+
+_MAX_CONDITIONS = 16  # A longer rule is past reading, and each condition lengthens the search.
+_MIN_IDENTIFIER_ROWS = 10  # Fewer values are often sorted or evenly spaced by chance.
+_QUICK_CHECK = 64  # The values to look at first. This changes only the time, never the answer.
+
 
 @dataclass(frozen=True)
 class Roles:
-    """The arguments of `compare` that name columns, or give one value for each row."""
+    """The arguments of `compare` that name columns, or give one value for each row.
+
+    ``prefix`` is written before an argument's name in a message: "--" for the command.
+    """
 
     by: Any = None
     within: Any = None
     unit: Any = None
     outcome: Any = None
+    prefix: str = ""
 
     def __post_init__(self) -> None:
         role_of: dict[Any, str] = {}
-        named = [(role, own) for role, own in self.given.items() if is_one_label(own)]
+        named = [(role, source) for role, source in self.given.items() if is_one_label(source)]
         for role, name in [*named, *(("outcome", name) for name in self.outcomes)]:
-            if name in role_of:
-                both = f"{role_of[name]} and {role} both name" if role_of[name] != role else ""
-                raise ValueError(f"{both or 'outcome repeats'} the column {name!r}")
+            if other := role_of.get(name):
+                clash = "repeats" if other == role else f"and {self.prefix}{role} both name"
+                raise ValueError(f"{self.prefix}{other} {clash} the column {name!r}")
             role_of[name] = role
 
     @property
     def given(self) -> dict[str, Any]:
-        """The roles of one column that were given."""
-        roles = {"by": self.by, "within": self.within, "unit": self.unit}
-        return {role: source for role, source in roles.items() if source is not None}
+        """Those of ``by``, ``within`` and ``unit`` that were given."""
+        return {role: getattr(self, role) for role in ROLE_NOUNS if getattr(self, role) is not None}
 
     @property
     def names(self) -> dict[str, Any]:
@@ -64,56 +80,12 @@ class Roles:
         return names
 
 
-def split_outcomes(table: Table, names: list[Any]) -> tuple[Table, Table | None]:
-    """Return the outcomes and the covariates. Without names, every column is compared."""
-    if not names:
-        return table, None
-    by_name = {column.name: column for column in table.columns}
-    if unknown := [name for name in names if name not in by_name]:
-        raise ValueError(
-            f"outcome={unknown[0]!r} is not among the columns: {listed(list(by_name))}"
-        )
-    outcomes = tuple(map(by_name.pop, names))
-    for column in outcomes:
-        if column.is_blank:
-            raise ValueError(f"the outcome {column.name!r} has no values")
-        counts = np.unique(column.present, return_counts=True)[1]
-        if (kind := suspect_text(column)) in ("numbers", "dates", "times"):
-            raise ValueError(f"the outcome {column.name!r} is text that holds {kind}; convert it")
-        if column.is_text and len(counts) > 2 and not are_levels(counts):
-            raise ValueError(
-                f"the outcome {column.name!r} is free text, with {len(counts):,} different values. "
-                "Code it as numbers or a few categories, or declare it as categorical"
-            )
-    others = tuple(by_name.values())
-    return Table(outcomes, table.named), Table(others, table.named) if others else None
-
-
-def check_units(units: Labels, groups: Labels, blocks: Labels) -> NDArray[np.int32] | None:
-    """Return each row's unit, or None if no unit has two rows."""
-    remedies = {
-        "groups": "If each unit has rows in several groups, pass that column as within= (--within)",
-        "blocks": "Each unit must lie in one block. If blocks reuse names, join the two columns",
-    }
-    for (noun, remedy), labels in zip(remedies.items(), (groups, blocks), strict=True):
-        of_unit = np.empty(len(units.classes), dtype=np.int32)
-        of_unit[units.codes] = labels.codes
-        if len(strays := np.flatnonzero(of_unit[units.codes] != labels.codes)):
-            unit = units.codes[strays[0]]
-            both = sorted((labels.codes[strays[0]], of_unit[unit]))
-            first, second = (labels.classes[code] for code in both)
-            raise ValueError(
-                f"unit {units.classes[unit]!r} is in the {noun} {first!r} and {second!r}. {remedy}"
-            )
-    return units.codes if len(units.classes) < len(units.codes) else None
-
-
-_MOST_CONDITIONS = 16
-
-
 @dataclass(frozen=True)
 class Options:
-    """Every test of one comparison has the same seed, so a pair gets what it would get alone."""
+    """The checked options of `compare`. ``excess`` and ``reference`` are labels of groups.
+
+    Every test of one comparison has the same seed, so a pair gets what it would get alone.
+    """
 
     excess: Any = None
     reference: Any = None
@@ -127,7 +99,7 @@ class Options:
     workers: Workers = ALONE
 
     def __post_init__(self) -> None:
-        check_integer(self.max_conditions, "max_conditions", 1, _MOST_CONDITIONS)
+        check_integer(self.max_conditions, "max_conditions", 1, _MAX_CONDITIONS)
         check_integer(self.min_rows, "min_rows", 1)
         check_integer(self.max_regions, "max_regions", 1)
         check_integer(self.n_resamples, "n_resamples", 1, MAX_RESAMPLES)
@@ -137,22 +109,46 @@ class Options:
             check_integer(self.max_level, "max_level", 1, MAX_LEVELS)
 
 
+class Assignment(NamedTuple):
+    """The rows that take part, with the group, block and unit of each, as `Grouped` has them."""
+
+    positions: NDArray[np.intp]
+    groups: Labels
+    blocks: Labels
+    units: NDArray[np.int32] | None
+
+
 @dataclass(frozen=True, eq=False)
 class Grouped:
-    """The rows that take part. ``positions`` are their places in the input.
+    """The rows that take part in a comparison.
 
-    ``table`` is what the groups are compared in. With an outcome, the rest are ``covariates``.
+    Attributes
+    ----------
+    table : Table
+        The columns in which the groups are compared: the outcomes, if there are any.
+    covariates : Table or None
+        With an outcome, the other columns.
+    positions : ndarray of shape (n_rows,)
+        Each row's position in the input.
+    groups, blocks : Labels
+        Without ``within``, all rows are in one block.
+    units : ndarray of shape (n_rows,) or None
+        Each row's unit, numbered from 0; None if no unit has two rows.
+    role_names : dict
+        For each of ``by``, ``within`` and ``unit`` that was given, its column's name or None.
+    n_omitted : int
+        The rows that were dropped for their missing values.
     """
 
     table: Table
+    covariates: Table | None
+    positions: NDArray[np.intp]
     groups: Labels
     blocks: Labels
-    positions: NDArray[np.intp]
-    n_omitted: int
+    units: NDArray[np.int32] | None
     role_names: dict[str, Any]
-    units: NDArray[np.int32] | None = None
-    has_outcome: bool = False
-    covariates: Table | None = None
+    has_outcome: bool
+    n_omitted: int = 0
     workers: Workers = ALONE
 
     @cached_property
@@ -162,7 +158,7 @@ class Grouped:
 
     @property
     def sizes(self) -> dict[Any, int]:
-        """The rows of each group."""
+        """The number of rows in each group."""
         return dict(zip(self.groups.classes, np.bincount(self.groups.codes).tolist(), strict=True))
 
     def only(self, groups: Sequence[Any]) -> "Grouped":
@@ -178,14 +174,14 @@ class Grouped:
             groups=Labels(tuple(groups), codes[rows]),
             blocks=self.blocks.take(rows),
             positions=self.positions[rows],
-            units=None if self.units is None else _renumbered(self.units[rows]),
+            units=None if self.units is None else _renumber(self.units[rows]),
             covariates=self.covariates and self.covariates.take(rows),
         )
 
     def group_named(self, name: Any, argument: str) -> Any:
         """Return the group that an argument names, if any. A date may be of any type."""
         if isinstance(name, date | np.datetime64):
-            (name,) = _labels(read_table([name]).columns[0], np.arange(1)).classes
+            (name,) = _as_labels(read_table([name]).columns[0]).classes
         if name is not None and not (is_one_label(name) and name in self.groups.classes):
             known = listed(self.groups.classes)
             raise ValueError(f"{argument}={name!r} is not among the groups: {known}")
@@ -198,9 +194,11 @@ class Grouped:
         return Table(first + self.table.columns, self.table.named)
 
     @property
-    def trial(self) -> Trial:
-        """How the groups were dealt, for the rule search."""
+    def randomization(self) -> Trial:
+        """How the rows were assigned to the groups, which the rule search must allow for."""
         return Trial(self.groups.codes, self.block_codes, self.units)
+
+    trial = randomization  # FORWARD
 
     @property
     def block_codes(self) -> NDArray[np.int32] | None:
@@ -214,109 +212,195 @@ def is_categorical(column: Column) -> bool:
 
 
 def read_groups(samples: Sequence[Any], roles: Roles, nan_policy: str) -> Grouped:
-    """Read separate groups, or one table whose groups ``by`` gives."""
-    check_choice(nan_policy, "nan_policy", ("raise", "omit", "keep"))
-    if (by := roles.by) is None:
-        table, groups = _stack(samples)
+    """Read the data of `compare`: a table for each group, or one whose groups ``by`` gives."""
+    check_choice(nan_policy, "nan_policy", NAN_POLICIES)
+    columns = {}
+    if roles.by is None:
+        table, columns["by"] = _stack(samples)
     elif len(samples) > 1:
         raise ValueError("give either separate groups or one table with by=, not both")
     else:
-        check_same_order(samples[0], by, "by")
         table = read_mixed(samples[0])
-        table, groups = _split_off(table, by.name if _is_cut_from(table, by) else by, "by")
-    blocks = Column(groups.field, np.zeros(len(table), dtype=np.int64))
-    if roles.within is not None:
-        check_same_order(samples[0], roles.within, "within")
-        table, blocks = _split_off(table, roles.within, "within")
-    design = [groups, blocks]
-    if (unit := roles.unit) is not None:
-        check_same_order(samples[0], unit, "unit")
-        table, units = _split_off(table, unit.name if _is_cut_from(table, unit) else unit, "unit")
-        design.append(units)
-    # A gap in a covariate is a value, since dropping its row would change the effect.
+    for role, source in roles.given.items():
+        check_same_order(samples[0], source, role)
+        is_own = role != "within" and _is_column_of(table, source)
+        table, columns[role] = split_role(table, source.name if is_own else source, role)
+    # The policy is not applied to covariates, since dropping their rows would change the effect.
     table, covariates = split_outcomes(table, roles.outcomes)
 
-    filled = [column for column in table.columns if not column.is_blank]
-    needed = Table((*design, *{"raise": table.columns, "omit": filled}.get(nan_policy, ())))
-    kept = np.flatnonzero(needed.complete_rows())
-    if nan_policy == "raise" and len(kept) < len(table):
-        gappy, row = next(
-            (c, int(c.missing.argmax())) for c in needed.columns if c.missing is not None
-        )
-        place = f"row {row}"
-        if by is None:
-            group = groups.values[row]
-            place = f"row {row - groups.values.searchsorted(group)} of {_argument(group)}"
+    def locate(name: Any, row: int) -> str:
+        if roles.by is not None:
+            return f"column {name!r}, row {row}"
+        codes = columns["by"].values
+        return f"column {name!r}, row {row - codes.searchsorted(codes[row])} of {_nth(codes[row])}"
+
+    blank = [column.name for column in table.columns if column.is_blank]
+    complete = apply_nan_policy(nan_policy, columns.values(), table, blank, locate)
+    rows = assign_rows(columns, roles, complete)
+    if n_omitted := len(table) - len(rows.positions):
+        table, covariates = table.take(complete), covariates and covariates.take(complete)
+    return Grouped(table, covariates, *rows, roles.names, bool(roles.outcomes), n_omitted)
+
+
+def split_role(table: Table, source: Any, role: str) -> tuple[Table, Column]:
+    """Take a column out of a table by its name, or else read one value for each row."""
+    if not is_one_label(source):
+        given = read_table(source, role)
+        if len(given) != len(table) or len(given.columns) != 1:
+            each = f"each of the {counted(len(table), 'row')}"
+            raise ValueError(f"{role} must name a column, or hold one value for {each}")
+        return table, replace(given.columns[0], field=replace(given.columns[0].field, name=role))
+    (column,), others = _split_columns(table, [source], role)
+    if not others:
+        raise ValueError(f"no column is left to compare besides {source!r}")
+    return Table(others, named=True), column
+
+
+def split_outcomes(table: Table, names: list[Any]) -> tuple[Table, Table | None]:
+    """Return the outcomes and the covariates. Without names, every column is compared."""
+    if not names:
+        return table, None
+    outcomes, others = _split_columns(table, names, "outcome")
+    for column in outcomes:
+        if column.is_blank:
+            raise ValueError(f"the outcome {column.name!r} has no values")
+        counts = np.unique(column.present, return_counts=True)[1]
+        if (kind := suspect_text(column)) in ("numbers", "dates", "times"):
+            raise ValueError(f"the outcome {column.name!r} is text that holds {kind}; convert it")
+        if column.is_text and len(counts) > 2 and not are_levels(counts):
+            raise ValueError(
+                f"the outcome {column.name!r} is free text, with {len(counts):,} different values. "
+                "Code it as numbers or a few categories, or declare it as categorical"
+            )
+    return Table(outcomes, table.named), Table(others, table.named) if others else None
+
+
+def apply_nan_policy(
+    nan_policy: str,
+    roles: Iterable[Column],
+    table: Table,
+    blank: Container[Any],
+    locate: Callable[[Any, int], str],
+) -> NDArray[np.bool_]:
+    """Tell which rows to keep, or refuse the first missing value if the policy is "raise".
+
+    A row always needs its ``roles``. "omit" ignores the ``blank`` columns, which would drop every
+    row. ``locate`` turns a column's name and a row into words for the message.
+    """
+    filled = [column for column in table.columns if column.name not in blank]
+    needed = (*roles, *{"raise": table.columns, "omit": filled, "keep": ()}[nan_policy])
+    for column in needed:
+        if nan_policy == "raise" and column.missing is not None:
+            raise ValueError(
+                f"{locate(column.name, int(column.missing.argmax()))} is missing (NaN or None). "
+                "Use nan_policy='omit' to drop such rows, or nan_policy='keep' to compare them too"
+            )
+    return Table(needed).complete_rows()
+
+
+def assign_rows(columns: dict[str, Column], roles: Roles, complete: Any = True) -> Assignment:
+    """Give the rows their groups, blocks and units, and check that those can be compared.
+
+    ``columns`` has the column of each role. A row takes part if it has a value in all of them, and
+    the mask ``complete`` includes it. No group may lose all its rows.
+    """
+    has_group = kept = columns["by"].is_present
+    groups = _as_labels(columns["by"], has_group)
+    check_group_count(groups.classes, roles)
+    conditions = {
+        f"has a {ROLE_NOUNS[role]} in {column.name!r} ({roles.prefix}{role})": column.is_present
+        for role, column in columns.items()
+        if role != "by" and column.missing is not None
+    } | {"is left once the rows with missing values are dropped": complete}
+    for condition, mask in conditions.items():
+        kept = kept & mask
+        remaining = groups.take(kept[has_group])
+        if emptied := [group for group in groups.classes if group not in remaining.classes]:
+            raise ValueError(f"no row of group {listed(emptied)} {condition}")
+    blocks = Labels((0,), np.zeros_like(remaining.codes))
+    if "within" in columns:
+        blocks = _as_labels(columns["within"], kept)
+    units = None
+    if "unit" in columns:
+        units = _check_units(_as_labels(columns["unit"], kept), remaining, blocks)
+    return Assignment(np.flatnonzero(kept), remaining, blocks, units)
+
+
+def check_group_count(groups: Sequence[Any], roles: Roles) -> None:
+    """Refuse fewer than two groups, or more than the limit."""
+    name = roles.names.get("by")
+    source = "the data" if name is None else f"column {name!r}"
+    if len(groups) < 2:
+        found = f"only the group {groups[0]!r}" if groups else "no groups"
+        raise ValueError(f"a comparison needs at least two groups, but {source} has {found}")
+    if len(groups) > MAX_GROUPS:
+        remedy = "another --by, or choose two with --groups" if roles.prefix else "another by="
         raise ValueError(
-            f"column {gappy.name!r}, {place} is missing (NaN or None). Use nan_policy='omit' to "
-            "drop such rows, or nan_policy='keep' to compare where the gaps are too"
+            f"{source} has {len(groups):,} groups, and the limit is {MAX_GROUPS}. If those are "
+            f"identifiers or measurements, give {remedy}"
         )
-    rows = kept if len(kept) < len(table) else slice(None)  # A slice copies nothing.
-    named = labels = _labels(groups, rows)
-    if len(kept) < len(table):
-        named = _labels(groups, np.flatnonzero(Table((groups,)).complete_rows()))
-    _check_groups(named.classes, labels.classes)
-    in_blocks = _labels(blocks, rows)
-    return Grouped(
-        table=table.take(rows),
-        groups=labels,
-        blocks=in_blocks,
-        positions=kept,
-        n_omitted=len(table) - len(kept),
-        role_names=roles.names,
-        units=None if unit is None else check_units(_labels(units, rows), labels, in_blocks),
-        has_outcome=roles.outcome is not None,
-        covariates=covariates and covariates.take(rows),
-    )
 
 
-def _renumbered(codes: NDArray[np.int32]) -> NDArray[np.int32]:
+def _check_units(units: Labels, groups: Labels, blocks: Labels) -> NDArray[np.int32] | None:
+    """Check that no unit spans groups or blocks. Return their codes, or None if each is one row."""
+    remedies = {
+        "groups": "If each unit has rows in several groups, pass that column as within= (--within)",
+        "blocks": "Each unit must lie in one block. If blocks reuse names, join the two columns",
+    }
+    for (noun, remedy), labels in zip(remedies.items(), (groups, blocks), strict=True):
+        # Give each unit the label of one of its rows, and look for a row that disagrees.
+        of_unit = np.empty(len(units.classes), dtype=np.int32)
+        of_unit[units.codes] = labels.codes
+        if len(conflicts := np.flatnonzero(of_unit[units.codes] != labels.codes)):
+            unit = units.codes[conflicts[0]]
+            both = sorted((labels.codes[conflicts[0]], of_unit[unit]))
+            first, second = (labels.classes[code] for code in both)
+            raise ValueError(
+                f"unit {units.classes[unit]!r} is in the {noun} {first!r} and {second!r}. {remedy}"
+            )
+    return units.codes if len(units.classes) < len(units.codes) else None
+
+
+def _split_columns(
+    table: Table, names: list[Any], role: str
+) -> tuple[tuple[Column, ...], tuple[Column, ...]]:
+    """Return the columns that an argument names, and the others."""
+    by_name = {column.name: column for column in table.columns}
+    if unknown := [name for name in names if name not in by_name]:
+        raise ValueError(f"{role}={unknown[0]!r} is not among the columns: {listed(table.names)}")
+    return tuple(map(by_name.pop, names)), tuple(by_name.values())
+
+
+def _renumber(codes: NDArray[np.int32]) -> NDArray[np.int32]:
     return np.unique(codes, return_inverse=True)[1].astype(np.int32)
 
 
-def _argument(position: int) -> str:
+def _nth(position: int) -> str:
+    """Name a positional argument of `compare`, for a message."""
     return "XY"[position] if position < 2 else f"group {position}"
 
 
 def _stack(samples: Sequence[Any]) -> tuple[Table, Column]:
+    """Stack separate groups into one table, and return it with each row's group, from 0."""
     if len(samples) < 2:
         raise ValueError("a comparison needs at least two groups: give X and Y, or a table and by=")
-    tables = [read_mixed(sample, _argument(at)) for at, sample in enumerate(samples)]
-    pooled = concatenate(match_together(tables, list(map(_argument, range(len(tables))))))
+    tables = [read_mixed(sample, _nth(at)) for at, sample in enumerate(samples)]
+    pooled = concatenate(match_together(tables, list(map(_nth, range(len(tables))))))
     codes = np.repeat(np.arange(len(tables)), list(map(len, tables)))
     return pooled, read_table(codes).columns[0]
 
 
-def _is_cut_from(table: Table, series: Any) -> bool:
+def _is_column_of(table: Table, series: Any) -> bool:
     """Recognise ``by=frame.label``, which would otherwise be compared with itself."""
     name = getattr(series, "name", None)
-    if is_one_label(series) or not table.named or name not in table.schema.names:
+    if is_one_label(series) or not table.named or name not in table.names:
         return False
-    own, given = table.columns[table.schema.names.index(name)], read_table(series).columns[0]
+    own, given = table.columns[table.names.index(name)], read_table(series).columns[0]
     return np.array_equal(own.present, given.present)
 
 
-def _split_off(table: Table, source: Any, argument: str) -> tuple[Table, Column]:
-    """Take a column out of a table by its name, or read one value for each row."""
-    if not is_one_label(source):
-        given = read_table(source, argument)
-        if len(given) != len(table) or len(given.columns) != 1:
-            raise ValueError(
-                f"{argument} must name a column, or hold one value for each of the "
-                f"{counted(len(table), 'row')}"
-            )
-        column = given.columns[0]
-        return table, replace(column, field=replace(column.field, name=argument))
-    names = table.schema.names
-    if source not in names:
-        raise ValueError(f"{argument}={source!r} is not among the columns: {listed(names)}")
-    if len(names) == 1:
-        raise ValueError(f"no column is left to compare besides {source!r}")
-    others = tuple(column for column in table.columns if column.name != source)
-    return Table(others, named=True), table.columns[names.index(source)]
-
-
-def _labels(column: Column, rows: NDArray[np.intp] | slice) -> Labels:
+def _as_labels(column: Column, rows: Any = slice(None)) -> Labels:
+    """Read some rows of a column as labels. Categories keep their order; times become text."""
     values = column.values[rows]
     if column.categories:
         found = read_labels(values, len(values))
@@ -328,35 +412,15 @@ def _labels(column: Column, rows: NDArray[np.intp] | slice) -> Labels:
     return read_labels(values, len(values))
 
 
-def _check_groups(named: tuple[Any, ...], present: tuple[Any, ...]) -> None:
-    if len(named) > MAX_GROUPS:
-        raise ValueError(
-            f"there are {len(named):,} groups, and the limit is {MAX_GROUPS}. "
-            "Does by= name ids or measurements?"
-        )
-    if emptied := [group for group in named if group not in present]:
-        raise ValueError(
-            f"no row of group {listed(emptied)} is left once those with gaps are dropped"
-        )
-    if len(present) < 2:
-        raise ValueError(
-            f"a comparison needs at least two groups, but has {listed(present) or 'none'}"
-        )
+def identifier_columns(data: Grouped) -> tuple[Any, ...]:
+    """Name the counters and dates that reveal a row's group, if there is any other column."""
+    if len(data.ranked) < 2 or len(data.table) < _MIN_IDENTIFIER_ROWS:
+        return ()
+    found = (each for each in data.ranked if _is_serial(data, each) and _separates(data, each))
+    return tuple(data.table.columns[each.position].name for each in found)
 
 
-_FEWEST_ROWS = 10
-_GLANCE = 64
-
-
-def giveaways(data: Grouped) -> tuple[Any, ...]:
-    """Name each such column, if there is another to compare."""
-    return tuple(
-        data.table.columns[ranked.position].name
-        for ranked in (
-            data.ranked if len(data.ranked) > 1 and len(data.table) >= _FEWEST_ROWS else ()
-        )
-        if _is_serial(data, ranked) and _parts_groups(data, ranked)
-    )
+giveaways = identifier_columns  # FORWARD
 
 
 def _is_serial(data: Grouped, ranked: RankedColumn) -> bool:
@@ -366,31 +430,35 @@ def _is_serial(data: Grouped, ranked: RankedColumn) -> bool:
         return ranked.n_values > len(data.groups.classes)
     if column.field.kind == "category" or 2 * ranked.n_values <= len(ranked.codes):
         return False
-    # The lowest values and the first rows nearly always tell, with no need to sort or scan all.
-    lowest = column.values[ranked.codes < min(_GLANCE, ranked.n_values)]
+    # The lowest values and the first rows nearly always decide, which saves sorting all of them.
+    lowest = column.values[ranked.codes < min(_QUICK_CHECK, ranked.n_values)]
     if _is_evenly_spaced(lowest) and _is_evenly_spaced(column.present):
         return True
-    for rows in slice(_GLANCE), slice(None):
+    # Otherwise the values must only rise, or only fall, between neighbouring rows of one group.
+    for rows in slice(_QUICK_CHECK), slice(None):
         codes, groups = ranked.codes[rows], data.groups.codes[rows]
         is_present = codes < ranked.n_values
         steps = np.diff(codes[is_present])[np.diff(groups[is_present]) == 0]
         if steps.min(initial=0) < 0 < steps.max(initial=0):
             return False
-    return len(steps) >= _FEWEST_ROWS // 2
+    return len(steps) >= _MIN_IDENTIFIER_ROWS // 2
 
 
 def _is_evenly_spaced(values: Array) -> bool:
     return len(np.unique(np.diff(np.unique(values)))) == 1
 
 
-def _parts_groups(data: Grouped, ranked: RankedColumn) -> bool:
+def _separates(data: Grouped, ranked: RankedColumn) -> bool:
     """Tell whether the groups come in far fewer runs along the column than chance would give."""
+    # Missing values have the last rank, and are cut off.
     order = np.argsort(ranked.codes, kind="stable")[: len(ranked.codes) - ranked.sizes[-1]]
     groups = data.groups.codes[order]
     changes = np.diff(groups) != 0
     if (changes & (np.diff(ranked.codes[order]) == 0)).sum() >= len(data.groups.classes):
         return False  # Tied values hold several groups.
     sizes = np.bincount(groups)
+    # These are the changes of group in a random order, and in a perfectly sorted one.
     expected = len(groups) - (sizes**2).sum() / len(groups)
     least = np.count_nonzero(sizes) - 1
+    # Chance must be far from the sorted order. A tenth of its changes allows for a few stray rows.
     return bool(expected > 2 * least and changes.sum() <= max(least, expected / 10))

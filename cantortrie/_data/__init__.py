@@ -1,1 +1,1 @@
-"""Arrays and frames in, checked columns out."""
+"""Reading arrays and frames into checked columns, and the exact values that those hold."""

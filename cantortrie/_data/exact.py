@@ -1,4 +1,12 @@
-"""The exact quantity that a value stands for."""
+"""The exact quantity that a value stands for.
+
+A float stands for the decimal that it prints as, an integer for itself, and a date or duration for
+its number of seconds. Quantities are fractions, so values of any dtypes compare without rounding.
+
+Float32 and float16 values need care. The float32 0.1 stands for one tenth, but cast to float64
+("widened") it prints as 0.10000000149011612. Nothing in that float64 tells which of the two is
+meant, so the column that it is matched to decides.
+"""
 
 import math
 import sys
@@ -11,12 +19,8 @@ from numpy.typing import NDArray
 
 from cantortrie._core.compiled import kernel
 
-# The exact quantity that a value stands for.
-#
-# A float stands for the decimal that it prints as, an integer for itself, and a date or
-# duration for its number of seconds.
-
 Array = NDArray[Any]
+_Floats = NDArray[np.float64]
 
 LARGEST_SAFE_INTEGER = 2**53  # Up to here, an integer and its float stand for the same number.
 
@@ -30,7 +34,9 @@ _SECONDS: dict[str, Fraction] = {
         for power, unit in enumerate(["s", "ms", "us", "ns", "ps", "fs", "as"])
     },
 }
-_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # All exact.
+_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # Floats hold these exactly.
+# Numbers such as 0.5 or 12.25 are float32 values by chance. They leave the last bits clear.
+_LAST_BITS = 0b1111
 
 
 def tick(dtype: np.dtype[Any]) -> Fraction:
@@ -91,6 +97,7 @@ def limit(dtype: np.dtype[Any], quantity: Fraction, *, upper: bool) -> Any:
     if dtype.itemsize < 8:
         largest = float(np.finfo(dtype).max)
         value = dtype.type(min(max(value, -largest), largest))
+    # The nearest float may lie on the wrong side of the quantity. Its neighbour then does not.
     if exact(value) <= quantity if upper else exact(value) >= quantity:
         return value
     way = -math.inf if upper else math.inf
@@ -111,14 +118,16 @@ def widen(narrow: Array) -> NDArray[np.float64]:
     if narrow.dtype == np.float32:
         size = np.abs(wide[rows])
         # In this range the powers of ten are exact, and the points halfway between two floats
-        # have too many digits to be tried. A power of two has uneven gaps on its two sides.
+        # have too many digits to be tried. The neighbours of a power of two are unevenly spaced.
         plain = (size > 1e-13) & (size < 1e6) & (np.frexp(size)[0] != 0.5)
         doubtful, rows = [rows[~plain]], rows[plain]
         places = 5 - np.floor(np.log10(size[plain])).astype(np.intp)
-        for _ in range(4):  # Six digits, which covers any shorter decimal, up to nine.
+        # Try six digits, which covers any shorter decimal, and then up to nine, which always do.
+        for _ in range(4):
             scale = _POWERS_OF_TEN[places]
             scaled = wide[rows] * scale
             digits = np.rint(scaled)
+            # Near a half, the rounding of the product may have chosen the wrong last digit.
             tied = np.abs(scaled - digits) > 0.4999
             found = ((digits / scale).astype(np.float32) == narrow[rows]) & ~tied
             wide[rows[found]] = (digits / scale)[found]
@@ -138,10 +147,10 @@ def join(parts: list[Array]) -> Array:
         finest = np.result_type(*{part.dtype for part in parts})
         for part in parts:
             if part.dtype != finest:
-                reach = int(np.abs(part[~np.isnat(part)].view(np.int64)).max(initial=0))
-                if reach * tick(part.dtype) >= 2**63 * tick(finest):
+                largest = int(np.abs(part[~np.isnat(part)].view(np.int64)).max(initial=0))
+                if largest * tick(part.dtype) >= 2**63 * tick(finest):
                     raise ValueError(f"{part.dtype} values lie beyond the range of {finest}")
-    elif len(kinds) > 1 and ("O" in kinds or ("f" in kinds and not all(map(_safe, parts)))):
+    elif len(kinds) > 1 and ("O" in kinds or ("f" in kinds and not all(map(_fits_float, parts)))):
         return np.array([exact_or_infinite(value) for part in parts for value in part], object)
     return np.concatenate(parts)
 
@@ -150,27 +159,16 @@ def exact_or_infinite(value: Any) -> Fraction | float:
     """Return a number's quantity, or the number itself if it is not finite."""
     if isinstance(value, float | np.floating) and not np.isfinite(value):
         return float(value)
-    if isinstance(value, Decimal) and not value.is_finite():
-        return float(value)
-    return exact(value)
+    return float(value) if isinstance(value, Decimal) and not value.is_finite() else exact(value)
 
 
-def _safe(values: Array) -> bool:
+def _fits_float(values: Array) -> bool:
+    """Tell whether a cast to float64 would change no value."""
     most = LARGEST_SAFE_INTEGER
     return values.dtype.kind != "i" or bool(values.min() >= -most and values.max() <= most)
 
 
-# Float32 and float16 values that were widened on their way here.
-#
-# The float32 0.1 stands for one tenth, but widened it prints as 0.10000000149011612. Nothing in
-# that float64 tells which of the two is meant, so the column that it meets decides.
-
-Floats = NDArray[np.float64]
-
-_LAST_BITS = 0b1111  # Round binary numbers, which are float32 values by chance, leave these clear.
-
-
-def narrowed(values: Floats, held: np.dtype[Any], narrow: np.dtype[Any]) -> tuple[Floats, bool]:
+def narrowed(values: _Floats, held: np.dtype[Any], narrow: np.dtype[Any]) -> tuple[_Floats, bool]:
     """Read the values that are widened floats of a narrow type as those floats.
 
     ``held`` is the type that the values came in. Also tell whether all of them were such.
@@ -185,23 +183,29 @@ def narrowed(values: Floats, held: np.dtype[Any], narrow: np.dtype[Any]) -> tupl
     return values, bool((fits | np.isnan(values)).all())
 
 
-def are_widened(values: Floats) -> bool:
+def are_widened(values: _Floats) -> bool:
     """Tell whether all values are float32 values, and some use nearly all the bits of one."""
-    return _survey(np.ascontiguousarray(values))[0]
+    return _scan_for_widening(np.ascontiguousarray(values))[0]
 
 
-def telling_of_width(values: Floats) -> int:
-    """Return the position of a value that settles `are_widened`, for any part that includes it."""
-    return _survey(np.ascontiguousarray(values))[1]
+def widening_witness(values: _Floats) -> int:
+    """Return the position of a value such that any subset with it agrees in `are_widened`."""
+    return _scan_for_widening(np.ascontiguousarray(values))[1]
 
 
 @kernel
-def _survey(values: Floats) -> tuple[bool, int]:
-    long = -1
+def _scan_for_widening(values: _Floats) -> tuple[bool, int]:
+    """Return `are_widened` and `widening_witness`.
+
+    One value that is no float32 disproves widening. Otherwise it takes one value that is unlikely
+    to be a float32 by chance to prove it.
+    """
+    witness = -1
     for row in range(len(values)):
         if np.float32(values[row]) != values[row]:
             return False, row
+        # Every integer up to 2**24 is a float32, and beyond that many round ones are.
         is_plain = values[row] % (1 if abs(values[row]) <= 2**24 else 10) == 0
-        if long < 0 and not is_plain and np.float32(values[row]).view(np.uint32) & _LAST_BITS:
-            long = row
-    return long >= 0, max(long, 0)
+        if witness < 0 and not is_plain and np.float32(values[row]).view(np.uint32) & _LAST_BITS:
+            witness = row
+    return witness >= 0, max(witness, 0)

@@ -1,5 +1,6 @@
-"""Class labels, turned into small integers."""
+"""Columns that name rows rather than measure them: class labels, and identifiers."""
 
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -11,10 +12,17 @@ from numpy.typing import NDArray
 
 from cantortrie._core.checks import listed
 from cantortrie._core.limits import length_of
-from cantortrie._data.frames import as_frame, is_missing, values_of
-from cantortrie._data.table import sort_labels
+from cantortrie._data.columns import as_frame, is_missing, values_of
+from cantortrie._data.table import Column, sort_labels
+from cantortrie._data.text import IDENTIFIER_SHARE, MIN_IDENTIFIERS
 
 UNLABELLED = (None,)  # The classes of rows that have no labels.
+
+# Such as "id", "customer_id", "ID no" or "customerId", but not "acid".
+IDENTIFIER_NAME = re.compile(r"(?i:(?:.*[\W_])?(?:id|uuid|guid)|id[\W_].*)|.*[a-z](?:Id|ID)")
+_MAX_REPEATED_IDS = 20  # So few ids, if they repeat, stand for groups such as shops.
+_RANGE_SHARE = 0.8  # Row numbers fill their range, apart from the rows that were removed.
+_SAMPLED_LABELS = 1024  # So many mostly include every class, and take no time to sort.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +60,7 @@ def is_one_label(labels: Any) -> bool:
 
 
 def read_labels(labels: Any, n_rows: int, argument: str = "labels") -> Labels:
-    """Read one label a row, or None for no labels."""
+    """Read one label for each row. None means that the rows have no labels."""
     if isinstance(labels, Labels):
         return labels
     if labels is None:
@@ -62,12 +70,11 @@ def read_labels(labels: Any, n_rows: int, argument: str = "labels") -> Labels:
     items = _as_sequence(labels, n_rows, argument)
     _check_length(length_of(items), n_rows, argument)
     if isinstance(items, np.ndarray) and items.dtype.kind in "biufUS":
-        found, codes = _number_array(items)
+        found, codes = _encode_array(items)
     else:
-        found, codes = _number_objects(items, argument)
-    gaps = [code for code, label in enumerate(found) if is_missing(label)]
-    if gaps:
-        raise ValueError(f"{argument}, row {np.isin(codes, gaps).argmax()}: the label is missing")
+        found, codes = _encode_objects(items, argument)
+    if absent := [code for code, label in enumerate(found) if is_missing(label)]:
+        raise ValueError(f"{argument}, row {np.isin(codes, absent).argmax()}: the label is missing")
     for code, label in enumerate(found):
         if not isinstance(label, str | bytes | Real) or isinstance(label, np.timedelta64):
             raise TypeError(
@@ -79,7 +86,7 @@ def read_labels(labels: Any, n_rows: int, argument: str = "labels") -> Labels:
 
 
 def check_same_order(frame: Any, series: Any, argument: str) -> None:
-    """Rows go by position, so refuse what pandas would have lined up differently."""
+    """Refuse a series that pandas would align differently, since rows are matched by position."""
     if hasattr(frame, "iloc") and hasattr(series, "iloc"):
         own, other = frame.index, series.index
         is_alike = own.nlevels == other.nlevels and len(own) == len(other)
@@ -112,13 +119,30 @@ def check_all_or_none_labelled(some_unlabelled: bool, some_labelled: bool) -> No
         raise ValueError("labels are missing for some rows: label all rows of a tree, or none")
 
 
+def is_identifier(column: Column) -> bool:
+    """Recognise whole numbers or categories that are named as ids are, and row numbers."""
+    values = column.present
+    is_whole = column.field.kind == "number" and values.dtype.kind in "iO"
+    if not is_whole and column.field.kind != "category":
+        return False
+    # Python's own integers and fractions are far quicker to hash than to sort.
+    n_distinct = len(set(values) if values.dtype == object else np.unique(values))
+    is_distinct = n_distinct > IDENTIFIER_SHARE * len(values)
+    if IDENTIFIER_NAME.fullmatch(str(column.name)):
+        return is_distinct or n_distinct > _MAX_REPEATED_IDS
+    if not (is_whole and is_distinct and n_distinct >= MIN_IDENTIFIERS):
+        return False
+    # Measurements that filled their range would repeat. The order is ignored: rows may be sorted.
+    return n_distinct > _RANGE_SHARE * (int(values.max()) - int(values.min()) + 1)
+
+
 def _check_length(n_labels: int, n_rows: int, argument: str) -> None:
     if n_labels != n_rows:
         raise ValueError(f"the lengths differ: {n_labels:,} {argument} for {n_rows:,} rows")
 
 
 def _as_sequence(labels: Any, n_rows: int, argument: str) -> Any:
-    """Return labels that have a length, without spelling out a range or an endless iterator."""
+    """Return labels that have a length, without expanding a range or an endless iterator."""
     if isinstance(labels, set | frozenset | dict):
         raise TypeError(f"{argument} must be in the order of the rows, which a set or dict is not")
     series = as_frame(labels, argument)
@@ -140,15 +164,17 @@ def _as_sequence(labels: Any, n_rows: int, argument: str) -> Any:
     return labels.ravel().tolist() if np.ma.is_masked(labels) else array
 
 
-def _number_array(items: NDArray[Any]) -> tuple[list[Any], NDArray[Any]]:
-    found = np.unique(items[:: len(items) // 1024 + 1])  # A sample mostly has every class.
+def _encode_array(items: NDArray[Any]) -> tuple[list[Any], NDArray[Any]]:
+    """Return the distinct labels and each row's code. Sort all only if a sample lacks a class."""
+    found = np.unique(items[:: len(items) // _SAMPLED_LABELS + 1])
     codes = np.searchsorted(found[:-1], items)
     if not np.array_equal(found[codes], items):
         found, codes = np.unique(items, return_inverse=True)
     return found.tolist(), codes
 
 
-def _number_objects(items: Any, argument: str) -> tuple[list[Any], NDArray[Any]]:
+def _encode_objects(items: Any, argument: str) -> tuple[list[Any], NDArray[Any]]:
+    """Return the distinct labels, in order of appearance, and each row's code."""
     items = list(items)
     try:
         code_of = {label: code for code, label in enumerate(dict.fromkeys(items))}

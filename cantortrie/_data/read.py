@@ -1,223 +1,38 @@
-"""Arrays, lists and frames, turned into a `Table`."""
+"""Reading arrays, lists of rows and data frames into a `Table`.
 
-import datetime as dt
+Each column is read by itself, so that a column of floats cannot round the integers beside it.
+"""
+
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from decimal import Decimal
-from fractions import Fraction
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from cantortrie._core.checks import counted
-from cantortrie._core.limits import MAX_DIGITS, check_memory, check_shape, length_of
-from cantortrie._data.exact import LARGEST_SAFE_INTEGER, Array, exact_or_infinite, join, tick, widen
-from cantortrie._data.frames import as_frame, is_missing, plain_series, values_of
+from cantortrie._core.limits import check_memory, check_shape, length_of
+from cantortrie._data.columns import as_frame, from_array, from_objects, from_series, values_of
 from cantortrie._data.table import (
     Column,
     Field,
-    Kind,
     Schema,
-    StoredType,
     Table,
     check_names,
     check_width,
-    gaps_or_none,
+    mask_or_none,
     reads_as_number,
-    sort_labels,
 )
 
-_TOO_LONG = 10**MAX_DIGITS
+_ColumnReader = Callable[[Any, Hashable], Column]
 
-
-def from_array(values: Array, name: Hashable) -> Column:
-    """Read a one-dimensional array, which the column may keep."""
-    kind, size = values.dtype.kind, values.dtype.itemsize
-    if kind == "c":
-        raise ValueError("Complex data not supported")
-    if kind == "f" and size <= 8:
-        field = Field(name, source=StoredType(np.dtype(f"f{size}")))
-        values = values.astype(np.float64, copy=False) if size == 8 else widen(values)
-        return Column(field, values, gaps_or_none(np.isnan(values)))
-    if kind == "b":
-        return _of_numbers(values, name)
-    if kind == "i" or (kind == "u" and values.max(initial=0) < 2**63):
-        return _of_numbers(values.astype(np.int64, copy=False), name)
-    if kind in "mM":
-        if kind == "M" and np.datetime_data(values.dtype)[0] in ("Y", "M", "generic"):
-            values = values.astype("datetime64[D]")
-        tick(values.dtype)
-        values = values.astype(values.dtype.newbyteorder("="), copy=False)
-        field = Field(name, "date" if kind == "M" else "duration", source=StoredType(values.dtype))
-        return Column(field, values, gaps_or_none(np.isnat(values)))
-    return from_objects(list(values) if kind == "f" else values.tolist(), name)
-
-
-def from_objects(items: Sequence[Any], name: Hashable) -> Column:
-    """Read Python or NumPy scalars of any types, without rounding one to suit another."""
-    types = set(map(type, items))
-    if types <= {float, np.float64}:
-        return from_array(np.array(items, dtype=np.float64), name)
-    if types == {int}:
-        return _of_numbers(_numbers(items), name)
-    missing = np.fromiter(map(is_missing, items), dtype=bool, count=len(items))
-    present = [item for item, gap in zip(items, missing.tolist(), strict=True) if not gap]
-    present_types = set(map(type, present))
-    kinds = set(map(_kind_of, present_types))
-    if "category" in kinds:
-        column = replace(categorical([_text(item) for item in present], name), is_text=True)
-        if not all(issubclass(item_type, str) for item_type in present_types):
-            column = _not_native(column)
-    elif len(kinds) > 1:
-        raise ValueError(f"it mixes {' and '.join(sorted(f'{kind}s' for kind in kinds))}")
-    elif present_types in ({np.float32}, {np.float16}):
-        column = from_array(np.array(present), name)
-    elif kinds <= {"number"}:
-        column = _of_numbers(_numbers(present), name)
-    else:
-        column = _times(present, name)
-    return _with_gaps(column, missing)
-
-
-def from_series(series: Any, name: Hashable) -> Column:
-    """Read a Narwhals series. Gaps go first, since they would turn integers into floats."""
-    import narwhals.stable.v2 as nw
-
-    native = series.to_native()
-    held = getattr(native, "dtype", None)
-    is_coded = getattr(held, "name", None) in ("category", "str", "string")
-    if is_coded and getattr(held, "storage", None) != "python":
-        codes, distinct = native.factorize(use_na_sentinel=False)
-        if len(distinct) < len(codes):  # Spares a Python object for each row.
-            own = nw.from_native(distinct.to_series(index=range(len(distinct))), series_only=True)
-            return from_series(own, name).take(codes)
-    series = plain_series(series)
-    dtype = series.dtype
-    missing = np.array(series.is_null().to_numpy(), dtype=bool)
-    present = series.drop_nulls() if missing.any() else series
-    time_zone = dtype.time_zone if dtype == nw.Datetime else None
-    if time_zone:
-        present = present.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    if dtype in (nw.Categorical, nw.Enum):
-        ordered = nw.is_ordered_categorical(series)
-        order = series.cat.get_categories().to_list() if ordered else None
-        column = categorical(present.to_list(), name, order)
-    elif dtype in (nw.Int128, nw.UInt128):
-        column = from_objects(present.to_list(), name)
-    else:
-        column = from_array(np.array(present.to_numpy()), name)
-    if time_zone:
-        column = replace(column, field=replace(column.field, kind="date", time_zone=time_zone))
-    is_timed_object = dtype == nw.Object and column.field.kind in ("date", "duration")
-    if is_timed_object or (hasattr(held, "pyarrow_dtype") and column.field.kind != "category"):
-        column = _not_native(column)
-    return _with_gaps(column, missing)
-
-
-def categorical(items: Sequence[Any], name: Hashable, order: Sequence[Any] | None = None) -> Column:
-    """Code categories in the order given, or else sorted, so that row order cannot matter."""
-    categories = sort_labels(set(items)) if order is None else tuple(order)
-    code_of = {category: code for code, category in enumerate(categories)}
-    codes = np.fromiter(map(code_of.__getitem__, items), dtype=np.int64, count=len(items))
-    return Column(Field(name, "category"), codes, None, categories, order is not None)
-
-
-def _of_numbers(values: Array, name: Hashable) -> Column:
-    return Column(Field(name, source=StoredType(values.dtype)), values)
-
-
-def _not_native(column: Column) -> Column:
-    source = replace(column.field.source, is_native=False)
-    return replace(column, field=replace(column.field, source=source))
-
-
-def _with_gaps(column: Column, missing: Array) -> Column:
-    """Spread a column of the values that are present over all the rows."""
-    if not missing.any():
-        return column
-    values = np.zeros(len(missing), dtype=column.values.dtype)
-    values[~missing] = column.values
-    if column.missing is not None:
-        missing[~missing] = column.missing
-    return replace(column, values=values, missing=missing)
-
-
-def _kind_of(item_type: type) -> Kind:
-    if issubclass(item_type, dt.timedelta | np.timedelta64):  # NumPy counts these as integers.
-        return "duration"
-    if issubclass(item_type, Real | Decimal | np.bool_):
-        return "number"
-    if issubclass(item_type, dt.date | np.datetime64):
-        return "date"
-    if issubclass(item_type, str | bytes):
-        return "category"
-    if issubclass(item_type, complex | np.complexfloating):
-        raise ValueError("Complex data not supported")
-    raise TypeError(
-        f"each argument must be a string, a number, a date or a duration, not {item_type.__name__}"
-    )
-
-
-def _text(item: Any) -> str:
-    return item.decode() if isinstance(item, bytes) else str(item)
-
-
-def _numbers(items: Sequence[Any]) -> Array:
-    """Choose the plainest dtype that holds every number exactly."""
-    types = set(map(type, items))
-    if types and types <= {bool, np.bool_}:
-        return np.array(items, dtype=bool)
-    whole = [int(item) for item in items if isinstance(item, int | np.integer | np.bool_)]
-    reach = max(map(abs, whole), default=0)
-    if len(whole) == len(items) and reach < 2**63:
-        return np.array(whole, dtype=np.int64)
-    floats = (float, np.float32, np.float16, int, np.integer, np.bool_)
-    if reach <= LARGEST_SAFE_INTEGER and all(issubclass(kind, floats) for kind in types):
-        narrow = (np.float32, np.float16)
-        return np.array([float(str(x)) if isinstance(x, narrow) else float(x) for x in items])
-    return np.array([_within_limit(item) for item in items], dtype=object)
-
-
-def _within_limit(number: Any) -> Fraction | float:
-    # An exponent is checked first, since a huge one would take long to expand.
-    if not isinstance(number, Decimal) or abs(number.adjusted()) <= MAX_DIGITS:
-        quantity = exact_or_infinite(number)
-        if isinstance(quantity, float) or max(map(abs, quantity.as_integer_ratio())) < _TOO_LONG:
-            return quantity
-    raise ValueError(f"a number needs more digits than the limit of {MAX_DIGITS}")
-
-
-def _times(items: Sequence[Any], name: Hashable) -> Column:
-    zones = {getattr(item, "tzinfo", None) for item in items}
-    if None in zones and len(zones) > 1:
-        raise ValueError("it mixes dates with and without a time zone")
-    column = from_array(join([np.array([_numpy_time(item)]) for item in items]), name)
-    if None in zones:
-        return column
-    return replace(column, field=replace(column.field, time_zone="UTC"))
-
-
-def _numpy_time(item: Any) -> Any:
-    if hasattr(item, "to_numpy"):  # pandas' scalars hold nanoseconds, which NumPy would drop.
-        return item.to_numpy()
-    if isinstance(item, dt.datetime) and item.tzinfo is not None:
-        item = item.astimezone(dt.UTC).replace(tzinfo=None)
-    return (
-        np.timedelta64(item)
-        if isinstance(item, dt.timedelta)
-        else (np.datetime64(item) if isinstance(item, dt.date) else item)
-    )
-
-
-Reader = Callable[[Any, Hashable], Column]
-
-_CELLS_IN_CACHE = 2**15
+# An array is transposed in strips of rows. This many 8-byte cells, 256 KiB, stay in the cache.
+_CELLS_PER_STRIP = 2**15
+_MIN_ROWS_PER_STRIP = 64  # So that each column of a wide array still gets whole cache lines.
 
 
 def read_table(X: Any, argument: str = "X", schema: Schema | None = None) -> Table:
-    """Read data of any kinds, gaps included, into columns of its own.
+    """Copy data into a table, whatever its columns hold. A `Table` is returned as it is.
 
     One-dimensional data is one column, unless ``schema`` has several: then it is one point.
     """
@@ -226,6 +41,27 @@ def read_table(X: Any, argument: str = "X", schema: Schema | None = None) -> Tab
     reader, raw, names, named = _split(X, argument, schema)
     pairs = zip(raw, names, strict=True)
     return Table(tuple(_read(reader, values, name, argument) for values, name in pairs), named)
+
+
+def read_mixed(X: Any, argument: str = "X", schema: Schema | None = None) -> Table:
+    """Read at least one row, matched to a schema. Values may be missing, but not infinite."""
+    table = read_table(X, argument, schema)
+    if not len(table):
+        raise ValueError(f"{argument} has no rows")
+    for column in table.columns:
+        check_finite(column, argument)
+    return table if schema is None else table.matched_to(schema, argument)
+
+
+def read_numeric(X: Any, argument: str = "X", schema: Schema | None = None) -> Table:
+    """Read at least one row of finite numbers, dates or durations, matched to a schema."""
+    table = read_mixed(read_table(X, argument, schema), argument)
+    for column in table.columns:
+        check_complete(column, argument)
+    return table if schema is None else table.matched_to(schema, argument)
+
+
+numeric = read_numeric  # FORWARD
 
 
 def read_some(
@@ -240,7 +76,8 @@ def read_some(
         X = X.to_frame().T
     reader, raw, names, named = _split(X, argument, schema)
     n_rows = len(raw[0])
-    # An array's default names tell which of its columns were left for the groups.
+    # An array may still have the column that was split off as the groups. Its default names then
+    # tell which columns are the schema's.
     is_whole_array = len(raw) > len(schema.fields) and set(schema.names) <= set(names)
     if schema.named and (named or is_whole_array):
         position_of = {name: position for position, name in enumerate(names)}
@@ -249,10 +86,40 @@ def read_some(
         wanted = [position_of[name] for name in needed]
     elif n_rows and schema.fields:
         check_width(len(raw), schema, argument)
-    if not n_rows:  # Without values, a column's kind is a mere guess.
+    if not n_rows:  # Without values, a column's kind cannot be known.
         return 0, ()
     table = Table(tuple(_read(reader, raw[at], names[at], argument) for at in wanted))
     return n_rows, table.matched_to(Schema(fields), argument).columns
+
+
+def check_complete(column: Column, argument: str) -> None:
+    """Refuse a column with text or missing values, naming the first row at fault."""
+    where = f"{argument}, column {column.name!r}, row"
+    if column.missing is not None:
+        raise ValueError(f"{where} {column.missing.argmax()} is missing (NaN or None)")
+    if column.field.kind == "category":
+        is_word = np.array([not reads_as_number(category) for category in column.categories])
+        row = int(is_word[column.values].argmax())
+        raise ValueError(
+            f"{where} {row} holds the text or category {column.categories[column.values[row]]!r}; "
+            "numbers, dates or durations are needed"
+        )
+
+
+def check_finite(column: Column, argument: str) -> None:
+    """Refuse a column that holds an infinity."""
+    if (values := column.values).dtype.kind in "fO":
+        infinite = np.isinf(values) if values.dtype.kind == "f" else abs(values) == math.inf
+        if column.missing is not None:
+            infinite &= ~column.missing
+        if infinite.any():
+            row = infinite.argmax()
+            raise ValueError(f"{argument}, column {column.name!r}, row {row} is infinite")
+
+
+def default_names(n_columns: int) -> list[Hashable]:
+    """Name the columns of data that has no names."""
+    return [f"x{position}" for position in range(n_columns)]
 
 
 def _is_named_row(X: Any, schema: Schema) -> bool:
@@ -265,10 +132,10 @@ def _is_named_row(X: Any, schema: Schema) -> bool:
 
 def _split(
     X: Any, argument: str, schema: Schema | None
-) -> tuple[Reader, Sequence[Any], Sequence[Hashable], bool]:
+) -> tuple[_ColumnReader, Sequence[Any], Sequence[Hashable], bool]:
     """Return a reader, the unread columns, their names, and whether those came from a frame."""
     is_point = schema is not None and len(schema.fields) > 1
-    reader: Reader
+    reader: _ColumnReader
     names: Sequence[Hashable] | None = None
     named = False
     if hasattr(X, "toarray"):
@@ -277,7 +144,7 @@ def _split(
         raise TypeError(
             f"{argument} must be an array, a list of rows or a data frame, not {type(X).__name__}"
         )
-    if isinstance(X, Sequence):  # It may take no memory yet, as a range does.
+    if isinstance(X, Sequence):  # A range may be far too long, and yet take no memory.
         _check_size(length_of(X), 1, argument)
     if isinstance(X, list | tuple | range):
         if len(X) and hasattr(X[0], "iloc"):
@@ -298,69 +165,13 @@ def _split(
     return reader, raw, names or default_names(len(raw)), named
 
 
-def _read(reader: Reader, values: Any, name: Hashable, argument: str) -> Column:
+def _read(reader: _ColumnReader, values: Any, name: Hashable, argument: str) -> Column:
+    """Read one column, and add its name to any error."""
     try:
         return reader(values, name)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{argument}, column {name!r}: {error}") from None
-
-
-def read_numeric(X: Any, argument: str = "X", schema: Schema | None = None) -> Table:
-    """Read at least one row of finite numbers, dates or durations, matched to a schema."""
-    return numeric(read_table(X, argument, schema), argument, schema)
-
-
-def read_mixed(X: Any, argument: str = "X", schema: Schema | None = None) -> Table:
-    """Read at least one row of any kinds, with gaps but no infinities, matched to a schema."""
-    table = read_table(X, argument, schema)
-    if not len(table):
-        raise ValueError(f"{argument} has no rows")
-    for column in table.columns:
-        check_finite(column, argument)
-    return table if schema is None else table.matched_to(schema, argument)
-
-
-def numeric(table: Table, argument: str, schema: Schema | None = None) -> Table:
-    """Check that a table has rows, all of them finite quantities, and match it to a schema."""
-    if not len(table):
-        raise ValueError(f"{argument} has no rows")
-    for column in table.columns:
-        check_complete(column, argument)
-        check_finite(column, argument)
-    return table if schema is None else table.matched_to(schema, argument)
-
-
-def check_complete(column: Column, argument: str) -> None:
-    """Refuse a column with text or gaps, naming the first row at fault."""
-    where = f"{argument}, column {column.name!r}, row"
-    if column.missing is not None:
-        raise ValueError(f"{where} {column.missing.argmax()} is missing (NaN or None)")
-    if column.field.kind == "category":
-        is_word = np.array([not reads_as_number(category) for category in column.categories])
-        row = int(is_word[column.values].argmax())
-        raise ValueError(
-            f"{where} {row} holds the text or category {column.categories[column.values[row]]!r}; "
-            "numbers, dates or durations are needed"
-        )
-
-
-def check_finite(column: Column, argument: str) -> None:
-    """Refuse a column that holds an infinity."""
-    if column.values.dtype.kind in "fO":
-        values = column.values
-        infinite = np.isinf(values) if values.dtype.kind == "f" else abs(values) == math.inf
-        if column.missing is not None:
-            infinite &= ~column.missing
-        if infinite.any():
-            raise ValueError(
-                f"{argument}, column {column.name!r}, row {infinite.argmax()} is infinite"
-            )
-
-
-def default_names(n_columns: int) -> list[Hashable]:
-    """Name the columns of data that has no names."""
-    return [f"x{position}" for position in range(n_columns)]
 
 
 def _check_size(n_rows: int, n_columns: int, argument: str) -> None:
@@ -369,6 +180,8 @@ def _check_size(n_rows: int, n_columns: int, argument: str) -> None:
 
 
 def _columns_of_list(X: Sequence[Any], argument: str, is_point: bool) -> list[Sequence[Any]]:
+    """Transpose a list of rows. A flat list is one column, or one row if ``is_point``."""
+
     def is_row(item: Any) -> bool:
         return hasattr(item, "__len__") and not isinstance(item, str | bytes | Mapping)
 
@@ -384,6 +197,7 @@ def _columns_of_list(X: Sequence[Any], argument: str, is_point: bool) -> list[Se
 
 
 def _columns_of_array(X: Any, argument: str, is_point: bool) -> Any:
+    """Return a transposed copy, in which each column is contiguous."""
     if getattr(X, "ndim", None) == 1:  # An index may be a range too.
         _check_size(X.shape[0], 1, argument)
     array = X if np.ma.isMaskedArray(X) else np.asarray(X)
@@ -393,8 +207,9 @@ def _columns_of_array(X: Any, argument: str, is_point: bool) -> Any:
         array = array.reshape((1, -1) if is_point and array.size else (-1, 1))
     _check_size(array.shape[0], array.shape[1], argument)
     columns = np.empty_like(array.T, order="C")
-    step = max(_CELLS_IN_CACHE // max(array.shape[1], 1), 64)
-    for start in range(0, len(array), step):  # In one go, each column would read all the memory.
+    step = max(_CELLS_PER_STRIP // max(array.shape[1], 1), _MIN_ROWS_PER_STRIP)
+    # In one copy, each column would pull the whole array through the cache.
+    for start in range(0, len(array), step):
         columns[:, start : start + step] = array[start : start + step].T
     return columns
 
@@ -404,13 +219,13 @@ def _from_masked(values: Any, name: Hashable) -> Column:
     if not np.ma.isMaskedArray(values):
         return column
     known = False if column.missing is None else column.missing
-    return replace(column, missing=gaps_or_none(np.ma.getmaskarray(values) | known))
+    return replace(column, missing=mask_or_none(np.ma.getmaskarray(values) | known))
 
 
 def _point_of_series(series: Any, schema: Schema, argument: str) -> list[Any]:
     """Read a series as one point. A row cut from a pandas frame has its names in its index."""
     names = list(series.index) if hasattr(series, "iloc") else []
-    values = list(_unrounded(series, argument))
+    values = list(_exact_values(series, argument))
     by_position = names in ([], list(range(len(values)))) and set(names) != set(schema.names)
     if by_position or not schema.named:
         return values
@@ -419,7 +234,7 @@ def _point_of_series(series: Any, schema: Schema, argument: str) -> list[Any]:
     return [by_name[name] for name in schema.names]
 
 
-def _unrounded(series: Any, argument: str) -> Any:
+def _exact_values(series: Any, argument: str) -> Any:
     if isinstance(getattr(series, "dtype", None), np.dtype):
         return series.to_numpy()
     return values_of(as_frame(series, argument), argument)

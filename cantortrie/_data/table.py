@@ -1,9 +1,12 @@
-"""Checked columns, and the schema that later data must match."""
+"""`Table`: checked columns, in the one form that every algorithm of the package reads.
+
+A fitted object keeps its table's `Schema`, and later data is matched to that.
+"""
 
 import dataclasses
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from numbers import Real
 from typing import Any, Literal
 
@@ -21,9 +24,15 @@ Kind = Literal["number", "date", "duration", "category"]
 class StoredType:
     """How the user's data held a column, which decides how a query must write its values.
 
-    ``dtype`` is None if unknown. ``is_native`` is False where pandas held the column in Arrow,
-    or as Python objects that it does not compare as it would their dtype. ``met`` is the
-    narrow float type of a column that this one was matched to.
+    Attributes
+    ----------
+    dtype : dtype or None
+        None if it is unknown.
+    is_native : bool
+        False if pandas held the column in Arrow, or as Python objects that it does not compare as
+        it would their dtype.
+    met : dtype or None
+        The float32 or float16 type of a column that this one was matched to.
     """
 
     dtype: np.dtype[Any] | None = None
@@ -32,14 +41,14 @@ class StoredType:
 
     @property
     def narrow(self) -> np.dtype[Any] | None:
-        """The float32 or float16 type whose values equal themselves here when widened."""
+        """The float32 or float16 type at whose precision the column is read, if any."""
         dtype = self.dtype if self.met is None else self.met
         return dtype if dtype is not None and dtype.kind == "f" and dtype.itemsize < 8 else None
 
 
 @dataclass(frozen=True)
 class Field:
-    """What a column is, apart from its values."""
+    """A column's name and type."""
 
     name: Hashable
     kind: Kind = "number"
@@ -47,7 +56,8 @@ class Field:
     blank: bool = False  # The column had no value at all, so later data may be of any kind.
     numerals: tuple[Any, ...] = ()  # The categories that later data may give as numbers.
     source: StoredType = dataclasses.field(default=StoredType(), compare=False, repr=False)
-    # The column's float64 values were all widened, so later narrow ones are widened likewise.
+    # The column's float64 values had all been cast from float32, so later float32 values are cast
+    # likewise, and not read as the decimals that they print as.
     is_widened: bool = dataclasses.field(default=False, compare=False, repr=False)
 
     @property
@@ -86,7 +96,7 @@ class Column:
         Numbers are bool, int64, float64 or, where none of those is exact, Fraction objects.
         Dates and durations keep their unit. Categories are int64 positions in ``categories``.
     missing : ndarray of bool or None
-        The gaps, whose values are arbitrary; None if there are none.
+        The rows whose value is missing, and arbitrary in ``values``; None if there are none.
     categories : tuple
         Sorted, or in their own order if ``ordered``.
     is_text : bool
@@ -107,12 +117,17 @@ class Column:
 
     @property
     def present(self) -> Array:
-        """The values without the gaps."""
+        """The values that are not missing."""
         return self.values if self.missing is None else self.values[~self.missing]
 
     @property
+    def is_present(self) -> NDArray[np.bool_]:
+        """Which rows have a value."""
+        return np.ones(len(self.values), dtype=bool) if self.missing is None else ~self.missing
+
+    @property
     def is_blank(self) -> bool:
-        """Whether every value is missing, so that the column's kind is a mere guess."""
+        """Whether every value is missing, so that the column's kind cannot be known."""
         return self.missing is not None and bool(self.missing.all())
 
     @cached_property
@@ -125,13 +140,12 @@ class Column:
         """Return each row's position in other categories, or -1 if it is not there or missing."""
         code_of = {category: code for code, category in enumerate(categories)}
         recoded = np.array([*(code_of.get(each, -1) for each in self.categories), -1])
-        return recoded[
-            self.values if self.missing is None else np.where(self.missing, -1, self.values)
-        ]
+        codes = self.values if self.missing is None else np.where(self.missing, -1, self.values)
+        return recoded[codes]
 
     def take(self, rows: Array | slice) -> "Column":
         """Select rows."""
-        missing = None if self.missing is None else gaps_or_none(self.missing[rows])
+        missing = None if self.missing is None else mask_or_none(self.missing[rows])
         return Column(
             self.field, self.values[rows], missing, self.categories, self.ordered, self.is_text
         )
@@ -146,7 +160,10 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns of equal length, which nobody else can write to."""
+    """Columns of equal length, which share no memory with the user's data.
+
+    ``named`` tells whether the names came from a frame, and so are used to match columns.
+    """
 
     columns: tuple[Column, ...]
     named: bool = False
@@ -155,21 +172,23 @@ class Table:
         return len(self.columns[0].values)
 
     @property
+    def names(self) -> tuple[Hashable, ...]:
+        """The name of each column. Unlike `schema`, this looks at no values."""
+        return tuple(column.name for column in self.columns)
+
+    @property
     def schema(self) -> Schema:
         """The table without its values."""
-        return Schema(tuple(map(_seen_in, self.columns)), self.named)
+        return Schema(tuple(map(_field_of, self.columns)), self.named)
 
     def take(self, rows: Array | slice) -> "Table":
         """Select rows."""
         return Table(tuple(column.take(rows) for column in self.columns), self.named)
 
     def complete_rows(self) -> NDArray[np.bool_]:
-        """Tell which rows have no gap."""
-        complete = np.ones(len(self), dtype=bool)
-        for column in self.columns:
-            if column.missing is not None:
-                complete &= ~column.missing
-        return complete
+        """Tell which rows have no missing value."""
+        masks = (~column.missing for column in self.columns if column.missing is not None)
+        return reduce(np.logical_and, masks, np.ones(len(self), dtype=bool))
 
     def matched_to(self, schema: Schema, argument: str) -> "Table":
         """Put the columns in a schema's order: by name if both have names, else by position."""
@@ -181,7 +200,7 @@ class Table:
         else:
             check_width(len(columns), schema, argument)
         pairs = [
-            (_in_width_of(field, _read_as(field, column)), field)
+            (_at_precision_of(field, _numbers_as_categories(field, column)), field)
             for column, field in zip(columns, schema.fields, strict=True)
         ]
         for column, field in pairs:
@@ -192,47 +211,7 @@ class Table:
                 )
         if self.named and not schema.named:
             return Table(tuple(column for column, _ in pairs), named=True)
-        return Table(tuple(_described_by(field, column) for column, field in pairs), schema.named)
-
-
-def _seen_in(column: Column) -> Field:
-    if column.is_blank:
-        return replace(column.field, blank=True)
-    if column.field.kind == "category":
-        return replace(column.field, numerals=tuple(filter(reads_as_number, column.categories)))
-    if column.is_widened != column.field.is_widened:
-        return replace(column.field, is_widened=column.is_widened)
-    return column.field
-
-
-def _in_width_of(field: Field, column: Column) -> Column:
-    """Make a narrow float equal itself widened, by reading it as the field's own values were."""
-    source, values, narrow = column.field.source, column.values, field.source.narrow
-    own = source.narrow
-    if narrow is None and field.is_widened and own is not None and source.dtype == own:
-        values = values.astype(own).astype(np.float64)
-        source = StoredType(values.dtype, source.is_native)
-    elif narrow is None or column.field.kind != "number" or (own is not None and own <= narrow):
-        return column
-    elif values.dtype == np.float64:
-        held = own if own is not None and source.dtype == own else values.dtype
-        values, all_fit = narrowed(values, held, narrow)
-        source = StoredType(narrow, source.is_native) if all_fit else replace(source, met=narrow)
-    else:
-        source = replace(source, met=narrow)
-    return replace(column, field=replace(column.field, source=source), values=values)
-
-
-def _read_as(field: Field, column: Column) -> Column:
-    """Read numbers as the categories that they name: a batch may hold none of the other ones."""
-    if not field.numerals or column.field.kind != "number" or column.is_blank:
-        return column
-    distinct = np.unique(column.present)
-    named = {float(numeral): numeral for numeral in field.numerals}
-    named |= {int(n): n for n in field.numerals if str(n).removeprefix("-").isdecimal()}
-    categories = tuple(named.get(number, number) for number in distinct.tolist())
-    codes = distinct[:-1].searchsorted(column.values)
-    return Column(Field(column.name, "category"), codes, column.missing, categories)
+        return Table(tuple(_with_field(field, column) for column, field in pairs), schema.named)
 
 
 def reads_as_number(text: Any) -> bool:
@@ -244,17 +223,8 @@ def reads_as_number(text: Any) -> bool:
     return True
 
 
-def _described_by(field: Field, column: Column) -> Column:
-    """Take over a field's name and time zone; a column whose kind differs keeps its own."""
-    agrees = column.field.content == field.content
-    own = field if agrees and not field.blank else replace(column.field, name=field.name)
-    if own == column.field:
-        return column
-    return replace(column, field=replace(own, source=column.field.source))
-
-
-def gaps_or_none(missing: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
-    """Drop a mask that marks nothing."""
+def mask_or_none(missing: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
+    """Return a mask of missing values as `Column` holds it: None if it marks nothing."""
     return missing if missing.any() else None
 
 
@@ -278,7 +248,7 @@ def check_width(n_columns: int, schema: Schema, argument: str) -> None:
 
 
 def common_schema(tables: Sequence[Table], arguments: Sequence[str]) -> Schema:
-    """Return the schema to match tables of equal standing to, so that their order cannot matter.
+    """Return one schema for several tables, such that their order changes no value.
 
     The first with names gives the names, and each column takes the narrowest float among them.
     """
@@ -294,7 +264,7 @@ def common_schema(tables: Sequence[Table], arguments: Sequence[str]) -> Schema:
 
 
 def match_together(tables: Sequence[Table], arguments: Sequence[str]) -> list[Table]:
-    """Match tables of equal standing to each other."""
+    """Match several tables to their common schema."""
     schema = common_schema(tables, arguments)
     return [table.matched_to(schema, name) for table, name in zip(tables, arguments, strict=True)]
 
@@ -318,7 +288,66 @@ def sort_labels(labels: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(sorted(plain, key=lambda x: ("" if isinstance(x, Real) else type(x).__name__, x)))
 
 
+def _field_of(column: Column) -> Field:
+    """Add to a column's field what its values show, for matching later data."""
+    if column.is_blank:
+        return replace(column.field, blank=True)
+    if column.field.kind == "category":
+        return replace(column.field, numerals=tuple(filter(reads_as_number, column.categories)))
+    if column.is_widened != column.field.is_widened:
+        return replace(column.field, is_widened=column.is_widened)
+    return column.field
+
+
+def _at_precision_of(field: Field, column: Column) -> Column:
+    """Read floats as a field's own values were read, so that a float32 equals its float64 cast.
+
+    See `cantortrie._data.exact` for why the two would otherwise differ.
+    """
+    source, values, narrow = column.field.source, column.values, field.source.narrow
+    own = source.narrow
+    if narrow is None and field.is_widened and own is not None and source.dtype == own:
+        # The field's values were cast from a narrow type, so cast these in the same way.
+        values = values.astype(own).astype(np.float64)
+        source = StoredType(values.dtype, source.is_native)
+    elif narrow is None or column.field.kind != "number" or (own is not None and own <= narrow):
+        return column
+    elif values.dtype == np.float64:
+        # The field is narrower, so values that were cast from its type get their decimals back.
+        held = own if own is not None and source.dtype == own else values.dtype
+        values, all_fit = narrowed(values, held, narrow)
+        source = StoredType(narrow, source.is_native) if all_fit else replace(source, met=narrow)
+    else:
+        source = replace(source, met=narrow)
+    return replace(column, field=replace(column.field, source=source), values=values)
+
+
+def _numbers_as_categories(field: Field, column: Column) -> Column:
+    """Read numbers as the categories that they name.
+
+    A batch from a column of "1", "2" and "other" may have no "other", and so arrive as numbers.
+    """
+    if not field.numerals or column.field.kind != "number" or column.is_blank:
+        return column
+    distinct = np.unique(column.present)
+    named = {float(numeral): numeral for numeral in field.numerals}
+    named |= {int(n): n for n in field.numerals if str(n).removeprefix("-").isdecimal()}
+    categories = tuple(named.get(number, number) for number in distinct.tolist())
+    codes = distinct[:-1].searchsorted(column.values)
+    return Column(Field(column.name, "category"), codes, column.missing, categories)
+
+
+def _with_field(field: Field, column: Column) -> Column:
+    """Take over a field's name and time zone; a column whose kind differs keeps its own."""
+    agrees = column.field.content == field.content
+    own = field if agrees and not field.blank else replace(column.field, name=field.name)
+    if own == column.field:
+        return column
+    return replace(column, field=replace(own, source=column.field.source))
+
+
 def _stack(parts: list[Column], named: Column) -> Column:
+    """Stack one column of several tables. Parts that have no values do not decide its type."""
     filled = [part for part in parts if len(part.values) and not part.is_blank] or [named]
     model = named if named in filled else filled[0]
     if len(contents := {part.field.content for part in filled}) > 1:
@@ -332,8 +361,7 @@ def _stack(parts: list[Column], named: Column) -> Column:
 
     missing = None
     if any(part.missing is not None for part in parts):
-        masks = [np.zeros(len(p.values), bool) if p.missing is None else p.missing for p in parts]
-        missing = np.concatenate(masks)
+        missing = ~np.concatenate([part.is_present for part in parts])
     joined, sources = join(list(map(values, parts))), {part.field.source for part in filled}
     if len(sources) > 1:
         narrow = {source.narrow for source in sources}
@@ -345,6 +373,7 @@ def _stack(parts: list[Column], named: Column) -> Column:
 
 
 def _all_categories(parts: list[Column]) -> tuple[Any, ...]:
+    """Unite categories. If any are ordered, the longest order must contain all the others."""
     found = {category for part in parts for category in part.categories}
     orders = {part.categories for part in parts if part.ordered}
     if not orders:

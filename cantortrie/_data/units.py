@@ -1,4 +1,4 @@
-"""Exact quantities, turned back into the data's own units."""
+"""Writing exact quantities in a column's own units: as numbers, dates, durations or text."""
 
 import math
 from collections.abc import Hashable, Iterable
@@ -13,9 +13,9 @@ from cantortrie._data.exact import exact, nearest_float, tick
 from cantortrie._data.table import Column, Field
 
 _EXACT_DIGITS = 10  # A decimal that ends within this many digits is never rounded.
-_ENDLESS_DIGITS = 40  # For a decimal that never ends, if there is no width to go by.
+_ENDLESS_DIGITS = 40  # For a decimal that never ends: over twice what tells two floats apart.
 _CLOCK_UNITS = ("s", "ms", "us", "ns")
-_CLOCK_STEPS = (86400, 3600, 60)  # In seconds.
+_CLOCK_STEPS = (86400, 3600, 60)  # A day, an hour and a minute, in seconds.
 
 
 def to_value(quantity: Fraction, field: Field) -> Any:
@@ -31,6 +31,7 @@ def to_text(quantity: Fraction, field: Field, width: Fraction = Fraction(0)) -> 
         time = _time(quantity, field, _units_of_text(field), width / 1000)
         return f"{time}Z" if field.time_zone else str(time)
     number = _decimal(quantity, width)
+    # Plain notation from 1e-6 up to 1e21, the range in which JavaScript uses it too.
     return format(number, "f" if -7 < number.adjusted() < 21 else "e")
 
 
@@ -51,12 +52,14 @@ def roundest(
     if least >= beyond:
         raise ValueError(f"no quantity lies in [{least}, {beyond})")
     near = (least + beyond) / 2 if near is None else near
-    # A step wider than the gap has at most one multiple in it, so no wider one need be tried.
+    # A step wider than the interval has at most one multiple in it, so no wider one need be tried.
     power = _magnitude(beyond - least) + 1
     clock, power = ((), power) if field.kind == "number" else (_CLOCK_STEPS, min(power, 0))
     decimal = ((10 ** max(each, 0), 10 ** max(-each, 0)) for each in count(power, -1))
     steps = chain(((step, 1) for step in clock), decimal)
-    while True:  # In integers, since a table of cells asks for many.
+    # Take ever finer steps, each top / bottom, until one has a multiple in the interval. Integers
+    # are quicker than fractions, and a table of cells asks for many cuts.
+    while True:
         top, bottom = next(steps)
         first = -(-least.numerator * bottom // (least.denominator * top))
         stop = -(-beyond.numerator * bottom // (beyond.denominator * top))
@@ -85,12 +88,14 @@ def unused_name(name: Hashable, taken: Iterable[Hashable]) -> Hashable:
 
 
 def _decimal(quantity: Fraction, width: Fraction) -> Decimal:
+    """Return a quantity's decimal: exact if it is short, and else as precise as ``width`` needs."""
     top, bottom = quantity.as_integer_ratio()
     if not top:
         return Decimal(0)
-    if width:
+    if width:  # Keep four digits of the width, and at least four of the quantity.
         needed = max(4, _magnitude(quantity) - _magnitude(width) + 4)
     else:
+        # A decimal ends if its denominator divides a power of ten.
         ends = not pow(10, bottom.bit_length(), bottom)
         needed = top.bit_length() + bottom.bit_length() if ends else _ENDLESS_DIGITS
     context = Context(prec=max(needed, _EXACT_DIGITS))
@@ -106,6 +111,7 @@ def _units_of_text(field: Field) -> tuple[str, ...]:
 
 
 def _magnitude(quantity: Fraction) -> int:
+    """Return the exponent of the leading decimal digit, even beyond the range of floats."""
     return math.floor(math.log10(abs(quantity.numerator)) - math.log10(quantity.denominator))
 
 

@@ -1,8 +1,13 @@
-"""The partitions of a table with a column of groups: who takes part, and samples of them."""
+"""The partitions of a Dask collection: planning work on them, and learning what they hold.
+
+No process sees all the rows. A first pass therefore reduces each partition to an *outline*: a few
+values of each column that show its range, its categories and whether any are missing. The joined
+outlines stand in for the whole table wherever only its columns matter.
+"""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import dask
@@ -11,17 +16,28 @@ import dask.dataframe as dd
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._compare.design import Grouped, Roles, read_groups
-from cantortrie._core.checks import check_choice, listed
+from cantortrie._compare.design import (
+    NAN_POLICIES,
+    Grouped,
+    Roles,
+    apply_nan_policy,
+    assign_rows,
+    check_group_count,
+    read_groups,
+    split_role,
+)
+from cantortrie._core.checks import check_choice
 from cantortrie._core.limits import MAX_GROUPS, check_shape
-from cantortrie._data.exact import Array, telling_of_width
+from cantortrie._data.exact import Array, widening_witness
 from cantortrie._data.read import read_mixed
-from cantortrie._data.table import Column, Field, Table, concatenate
+from cantortrie._data.table import Column, Table, concatenate
 
 Lazy = Any  # A dask.Delayed.
+Counts = NDArray[np.int64]
 
-_FAN_IN = 8
-CONVERTED_TEXT = (
+_FAN_IN = 8  # The results that one task combines. More need fewer tasks, but more memory in each.
+_MAX_CATEGORIES = 50_000  # Each category has a bin in every histogram that a partition returns.
+_CONVERTED_TEXT = (
     "Dask turns Decimal and date objects into text, unless the frame is made after "
     "dask.config.set({'dataframe.convert-string': False})"
 )
@@ -33,6 +49,9 @@ class Blocks:
 
     Attributes
     ----------
+    parts : list of Delayed
+    argument : str
+        The argument that held the rows, for messages.
     lengths : list of int or None
         None if only computing the partitions can tell.
     origin_of_text : str
@@ -45,10 +64,10 @@ class Blocks:
     origin_of_text: str = ""
 
     @classmethod
-    def of(
+    def from_data(
         cls, data: Any, argument: str, *, needs_matrix: bool = False, is_paired: bool = False
     ) -> "Blocks":
-        """Cut a collection between rows only.
+        """Split a collection into partitions of whole rows.
 
         Frames whose rows are paired by position are not optimised. That would give each its own
         run of a shuffle that they share, and so its own order of rows.
@@ -62,12 +81,13 @@ class Blocks:
             return cls(list(data.to_delayed().ravel()), argument, lengths)
         if isinstance(data, dd.DataFrame | dd.Series):
             parts = data.to_delayed(optimize_graph=not is_paired)
-            return cls(parts, argument, origin_of_text=CONVERTED_TEXT)
+            return cls(parts, argument, origin_of_text=_CONVERTED_TEXT)
         if dask.is_dask_collection(data) or not hasattr(data, "__len__"):
-            raise TypeError(
-                f"{argument} must be a Dask array or data frame, not {type(data).__name__}"
-            )
+            kind = type(data).__name__
+            raise TypeError(f"{argument} must be a Dask array or data frame, not {kind}")
         return cls([shared(data)], argument, [len(data)])
+
+    of = from_data  # FORWARD
 
     def call(self, at: int, work: Callable[..., Any], *more: Any) -> Lazy:
         """Plan ``work(rows, name, *more)`` on one partition. The name is for messages."""
@@ -119,14 +139,14 @@ def fold(combine: Callable[[Any, Any], Any], items: list[Lazy]) -> Lazy:
 
 @dataclass(frozen=True)
 class Survey:
-    """What one pass found in a partition."""
+    """A partition's length, outline and sample. One that has no rows has neither of the last."""
 
     n_rows: int
     outline: Table | None
     sample: Table | None
 
     @classmethod
-    def of(
+    def from_rows(
         cls,
         rows: Any,
         name: str,
@@ -142,23 +162,23 @@ class Survey:
             sample = table.take(random.integers(len(table), size=sample_size(table)))
         return cls(len(table), outline(table), sample)
 
+    of = from_rows  # FORWARD
+
 
 def outline(table: Table) -> Table:
-    """Reduce each column to a few values that have its extent, its categories and its gaps."""
-    telling = list(map(_telling_rows, table.columns))
-    length = max(map(len, telling))
-    pairs = zip(table.columns, telling, strict=True)
-    return Table(tuple(column.take(np.resize(rows, length)) for column, rows in pairs), table.named)
+    """Reduce each column to a few values that show its range, categories and missing values."""
+    rows = list(map(_outline_rows, table.columns))
+    length = max(map(len, rows))  # A table's columns are equally long, so shorter ones repeat.
+    pairs = zip(table.columns, rows, strict=True)
+    return Table(tuple(column.take(np.resize(own, length)) for column, own in pairs), table.named)
 
 
 def join_outlines(outlines: list[Table]) -> Table:
-    """Return a small table that a model cannot tell from the whole, as far as columns go."""
+    """Stack the outlines of partitions into an outline of the whole table."""
     joined = concatenate(outlines)
     for at, column in enumerate(joined.columns):
-        parts = (each.columns[at] for each in outlines)
-        if column.values.dtype == object and any(
-            part.values.dtype == float and not part.is_blank for part in parts
-        ):
+        parts = (each.columns[at] for each in outlines if not each.columns[at].is_blank)
+        if column.values.dtype == object and any(part.values.dtype == float for part in parts):
             raise ValueError(
                 f"column {column.name!r} holds floats in some partitions, and in others numbers "
                 "that no float holds exactly. Give it one dtype"
@@ -166,22 +186,18 @@ def join_outlines(outlines: list[Table]) -> Table:
     return joined
 
 
-def _telling_rows(column: Column) -> list[int]:
+def _outline_rows(column: Column) -> list[int]:
+    """Choose the extremes, the values that decide how floats or fractions are read, and a NaN."""
     rows, values = [], column.present
     if len(values):
         rows = [int(values.argmin()), int(values.argmax())]
     if values.dtype == object:  # The denominators set the unit of a column's keys.
         rows += {value.denominator: row for row, value in enumerate(values)}.values()
     elif values.dtype == np.float64 and len(values):
-        rows.append(telling_of_width(values))
+        rows.append(widening_witness(values))
     if column.missing is None:
         return rows
     return [*np.flatnonzero(~column.missing)[rows].tolist(), int(column.missing.argmax())]
-
-
-Counts = NDArray[np.int64]
-
-_MOST_CATEGORIES = 50_000  # Each has a bin in every histogram.
 
 
 class Part(NamedTuple):
@@ -192,38 +208,8 @@ class Part(NamedTuple):
     groups: NDArray[np.int32]
 
 
-@dataclass(frozen=True)
-class _Selection:
-    """Which rows take part. Gaps in the ``blank`` columns drop none."""
-
-    by: Hashable
-    nan_policy: str
-    blank: tuple[Hashable, ...] = ()
-
-    def labels(self, table: Table) -> Column:
-        names = table.schema.names
-        if self.by not in names:
-            raise ValueError(f"by={self.by!r} is not among the columns: {listed(names)}")
-        if len(names) == 1:
-            raise ValueError(f"no column is left to compare besides {self.by!r}")
-        return table.columns[names.index(self.by)]
-
-    def kept(self, table: Table, name: str) -> NDArray[np.bool_]:
-        needed = [self.labels(table)]
-        if self.nan_policy != "keep":
-            needed += [column for column in table.columns if column.name not in self.blank]
-        for column in needed if self.nan_policy == "raise" else ():
-            if column.missing is not None:
-                raise ValueError(
-                    f"{name}, column {column.name!r}, row {column.missing.argmax()} is missing "
-                    "(NaN or None). Use nan_policy='omit' to drop such rows, or nan_policy='keep' "
-                    "to compare where the gaps are too"
-                )
-        return Table(tuple(needed)).complete_rows()
-
-
-class _Census(NamedTuple):
-    """A partition's length and outline, and the rows that take part for each of its labels."""
+class _GroupCounts(NamedTuple):
+    """A partition's length and outline, its distinct labels, and the kept rows of each label."""
 
     n_rows: int
     outline: Table
@@ -231,74 +217,86 @@ class _Census(NamedTuple):
     counts: Counts
 
 
-@dataclass(frozen=True, eq=False)
-class _Reader:
-    selection: _Selection
-    outline: Table
-    labels: Array  # The distinct values of the column of groups, rising.
+@dataclass(frozen=True)
+class _RowFilter:
+    """Which rows take part. The ``blank`` columns have no value in any partition."""
 
-    def read(self, rows: Any, name: str) -> Part:
-        table = _conformed(read_mixed(rows, name), self.outline)
-        kept = self.selection.kept(table, name)
-        table = table if kept.all() else table.take(kept)
-        labels = self.selection.labels(table)
-        others = tuple(column for column in table.columns if column is not labels)
-        groups = self.labels[:-1].searchsorted(labels.values).astype(np.int32)
-        return Part(table, Table(others, named=True), groups)
+    by: Hashable
+    nan_policy: str
+    blank: tuple[Hashable, ...] = ()
+
+    def apply(self, table: Table, name: str) -> tuple[Table, Column, NDArray[np.bool_]]:
+        """Return the columns to compare, the column of groups, and which rows to keep."""
+
+        def locate(column: Hashable, row: int) -> str:
+            return f"{name}, column {column!r}, row {row}"
+
+        rest, labels = split_role(table, self.by, "by")
+        return rest, labels, apply_nan_policy(self.nan_policy, [labels], rest, self.blank, locate)
 
 
 @dataclass(frozen=True, eq=False)
 class GroupedBlocks:
-    """Surveyed partitions. ``counts`` has the rows of each group, by partition that has any."""
+    """The partitions of a table with a column of groups, once they are checked and counted.
+
+    Attributes
+    ----------
+    outline : Table
+        The outline of all the rows.
+    labels : ndarray of shape (n_groups,)
+        The distinct values of the column of groups, rising. ``classes`` has their names.
+    counts : dict
+        For each partition that has any rows to compare, the number in each group.
+    """
 
     blocks: Blocks
-    reader: _Reader
-    counts: dict[int, Counts]
+    row_filter: _RowFilter
+    outline: Table
+    labels: Array
     classes: tuple[Any, ...]
+    counts: dict[int, Counts]
 
     @classmethod
-    def of(cls, blocks: Blocks, by: Hashable, nan_policy: str) -> "GroupedBlocks":
+    def from_partitions(cls, blocks: Blocks, by: Hashable, nan_policy: str) -> "GroupedBlocks":
         """Check and count the rows, in one pass."""
-        check_choice(nan_policy, "nan_policy", ("raise", "omit", "keep"))
-        selection = _Selection(by, nan_policy)
-        blocks, found, joined = _survey(blocks, selection)
+        check_choice(nan_policy, "nan_policy", NAN_POLICIES)
+        row_filter = _RowFilter(by, nan_policy)
+        blocks, found, joined = _count_all(blocks, row_filter)
+        # A column with no values drops no rows. No partition could know that, so count again.
         blank = tuple(column.name for column in joined.columns if column.is_blank)
-        if blank and nan_policy == "omit":  # No partition could know that by itself.
-            selection = replace(selection, blank=blank)
-            blocks, found, joined = _survey(blocks, selection)
+        if blank and nan_policy == "omit":
+            row_filter = replace(row_filter, blank=blank)
+            blocks, found, joined = _count_all(blocks, row_filter)
 
+        # Each label of each partition is checked as one row, which is kept if any of its rows are.
         stacked = concatenate([each.labels for each in found.values()])
-        (labels,) = _conformed(stacked, Table((selection.labels(joined),))).columns
+        (labels,) = _conform(stacked, Table((split_role(joined, by, "by")[1],))).columns
         held = np.concatenate([each.counts for each in found.values()])
-        if not held.any():
-            raise ValueError(
-                f"no row of {blocks.argument} is left once those with gaps are dropped"
-            )
-        # A row for each label, with a gap if it has no rows left, is named and checked as all are.
-        marks = Column(Field(object()), held, held == 0)
-        classes = read_groups([Table((marks, labels))], Roles(by), "omit").groups.classes
+        classes = assign_rows({"by": labels}, Roles(by), held > 0).groups.classes
         distinct, codes = np.unique(labels.values, return_inverse=True)
         counts = np.zeros((len(found), len(distinct)), dtype=np.int64)
         counts[np.repeat(range(len(found)), [len(c.counts) for c in found.values()]), codes] = held
         by_part = {at: own for at, own in zip(found, counts, strict=True) if own.any()}
-        return cls(blocks, _Reader(selection, joined, distinct), by_part, classes)
+        return cls(blocks, row_filter, joined, distinct, classes, by_part)
+
+    of = from_partitions  # FORWARD
 
     @property
     def sizes(self) -> Counts:
-        """The rows of each group."""
+        """The number of rows in each group."""
         return np.asarray(np.sum(list(self.counts.values()), axis=0))
 
     def each(self, work: Callable[[Part, Any], Any], given: Sequence[Any]) -> list[Lazy]:
         """Plan ``work(part, argument)`` on each partition, given an argument for each."""
-        reader = shared(self.reader)
+        read = shared(partial(_read_part, self.row_filter, self.outline, self.labels))
         return [
-            self.blocks.call(at, _on_part, reader, counts, work, argument)
+            self.blocks.call(at, _run_on_part, read, counts, work, argument)
             for (at, counts), argument in zip(self.counts.items(), given, strict=True)
         ]
 
     def draw_blind(self, size: int, random: np.random.Generator) -> list[Counts]:
         """Draw rows without looking at their groups. Return their positions in each partition."""
-        return _drawn([own.sum() for own in self.counts.values()], size, random)
+        return _draw_rows([own.sum() for own in self.counts.values()], size, random)
 
     def draw_by_group(self, size: int, random: np.random.Generator) -> list[Counts]:
         """Draw equally many rows of each group, or all of a small one.
@@ -307,29 +305,31 @@ class GroupedBlocks:
         """
         counts, sizes = np.array(list(self.counts.values())), self.sizes
         starts, drawn = counts.cumsum(axis=1) - counts, []
+        # The smallest group comes first, so that the larger ones share what it cannot use.
         for rank, group in enumerate(np.argsort(sizes, kind="stable")):
             quota = min(sizes[group], max(size // (len(sizes) - rank), 1))
             size -= quota
-            own = _drawn(counts[:, group], quota, random)
+            own = _draw_rows(counts[:, group], quota, random)
             drawn.append([rows + start for rows, start in zip(own, starts[:, group], strict=True)])
         return list(map(np.concatenate, zip(*drawn, strict=True)))
 
     def grouped(self, sample: Table) -> Grouped:
-        """Part some gathered rows into their groups and the rest."""
-        return read_groups([sample], Roles(self.reader.selection.by), "keep")
+        """Read some gathered rows as the data of a comparison in memory."""
+        return read_groups([sample], Roles(self.row_filter.by), "keep")
 
 
-def _drawn(lengths: Any, size: int, random: np.random.Generator) -> list[Counts]:
-    """Draw by the number of a row among all, so that the partitioning cannot matter."""
+def _draw_rows(lengths: Any, size: int, random: np.random.Generator) -> list[Counts]:
+    """Draw rows by their overall position, so that the partitioning cannot change the sample."""
     ends = np.cumsum(lengths)
     rows = np.sort(random.choice(ends[-1], min(size, ends[-1]), replace=False))
     parts = np.split(rows, rows.searchsorted(ends[:-1]))
     return [own - start for own, start in zip(parts, ends - lengths, strict=True)]
 
 
-def _survey(blocks: Blocks, selection: _Selection) -> tuple[Blocks, dict[int, _Census], Table]:
-    own = shared(selection)
-    every = dask.compute(*(blocks.call(at, _census, own) for at in range(len(blocks.parts))))
+def _count_all(blocks: Blocks, rows: _RowFilter) -> tuple[Blocks, dict[int, _GroupCounts], Table]:
+    """Return the measured partitions, the counts of those that have rows, and their outline."""
+    own = shared(rows)
+    every = dask.compute(*(blocks.call(at, _count_groups, own) for at in range(len(blocks.parts))))
     blocks = blocks.measured([each.n_rows if each else 0 for each in every])
     found = {at: each for at, each in enumerate(every) if each}
     joined = outline(join_outlines([each.outline for each in found.values()]))
@@ -337,47 +337,48 @@ def _survey(blocks: Blocks, selection: _Selection) -> tuple[Blocks, dict[int, _C
     return blocks, found, joined
 
 
-def _census(rows: Any, name: str, selection: _Selection) -> _Census | None:
+def _count_groups(rows: Any, name: str, row_filter: _RowFilter) -> _GroupCounts | None:
     if not len(rows):
         return None
     table = read_mixed(rows, name)
-    kept, labels = selection.kept(table, name), selection.labels(table)
-    named = np.flatnonzero(Table((labels,)).complete_rows())
+    _, labels, kept = row_filter.apply(table, name)
+    named = np.flatnonzero(labels.is_present)
     _, firsts, codes = np.unique(labels.present, return_index=True, return_inverse=True)
-    if len(firsts) > MAX_GROUPS:
-        raise ValueError(
-            f"{name} has {len(firsts):,} groups, and the limit is {MAX_GROUPS}. "
-            "Does by= name ids or measurements?"
-        )
+    if len(firsts) > MAX_GROUPS:  # Refuse them now, before they are sent to one process.
+        check_group_count(firsts.tolist(), Roles(row_filter.by))
     _check_categories(table)
     counts = np.bincount(codes[kept[named]], minlength=len(firsts))
-    return _Census(len(table), outline(table), Table((labels.take(named[firsts]),)), counts)
+    return _GroupCounts(len(table), outline(table), Table((labels.take(named[firsts]),)), counts)
 
 
 def _check_categories(table: Table) -> None:
     for column in table.columns:
-        if len(column.categories) > _MOST_CATEGORIES:
+        if len(column.categories) > _MAX_CATEGORIES:
             raise ValueError(
-                f"column {column.name!r} has over {_MOST_CATEGORIES:,} categories, such as "
-                f"{column.categories[0]!r}. Leave it out if it holds ids, and convert it if it "
-                f"holds numbers or dates. {CONVERTED_TEXT}"
+                f"column {column.name!r} has over {_MAX_CATEGORIES:,} categories, such as "
+                f"{column.categories[0]!r}. Leave it out if it holds identifiers, and convert it "
+                f"if it holds numbers or dates. {_CONVERTED_TEXT}"
             )
 
 
-def _conformed(table: Table, model: Table) -> Table:
+def _conform(table: Table, model: Table) -> Table:
     """Give some rows the dtypes and the categories of a table that outlines them all."""
     return concatenate([model, table]).take(slice(len(model), None))
 
 
-def _on_part(
-    rows: Any,
-    name: str,
-    reader: _Reader,
-    counts: Counts,
-    work: Callable[[Part, Any], Any],
-    argument: Any,
+def _read_part(row_filter: _RowFilter, model: Table, labels: Array, rows: Any, name: str) -> Part:
+    whole = _conform(read_mixed(rows, name), model)
+    kept = row_filter.apply(whole, name)[2]
+    whole = whole if kept.all() else whole.take(kept)
+    table, groups = split_role(whole, row_filter.by, "by")
+    return Part(whole, table, labels[:-1].searchsorted(groups.values).astype(np.int32))
+
+
+def _run_on_part(
+    rows: Any, name: str, read: Callable[..., Part], counts: Counts, work: Any, argument: Any
 ) -> Any:
-    part = reader.read(rows, name) if len(rows) else None
+    """Run ``work`` on a partition, after checking that it has the rows that were counted."""
+    part = read(rows, name) if len(rows) else None
     if part is None or not np.array_equal(np.bincount(part.groups, minlength=len(counts)), counts):
         raise ValueError(f"{name} had other rows when it was read again. Persist the data first")
     return work(part, argument)

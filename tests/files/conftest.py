@@ -1,31 +1,56 @@
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
+from cantortrie._cli.compare import read_comparison
 from cantortrie._cli.main import parse_arguments
-from cantortrie._cli.table import read_groups, read_sample
-from cantortrie._files.cells import resolve
-from cantortrie._files.columns import Spelling, as_typed
+from cantortrie._cli.table import read_group_names
+from cantortrie._data.text import Notation
+from cantortrie._data.units import to_pandas
+from cantortrie._files.cells import resolve_name
+from cantortrie._files.columns import read_column
 from cantortrie._files.read import read_cells
 from tests.cli.conftest import command, report, result, run, write  # noqa: F401
 
 
+def as_frame(columns, index=None):
+    """Show typed columns as a frame, in which they are easy to compare."""
+
+    def as_series(column):
+        if column.field.kind == "category":
+            codes = np.where(column.is_present, column.values, -1)
+            values = pd.Categorical.from_codes(codes, column.categories, column.ordered)
+            return pd.Series(values, index)
+        return pd.Series(pd.array(to_pandas(column)), index).where(column.is_present)
+
+    return pd.DataFrame({column.name: as_series(column) for column in columns})
+
+
 @pytest.fixture
 def sample():
-    return lambda *arguments: read_sample(parse_arguments(["compare", *map(str, arguments)]))
+    """Read what the command would compare."""
+
+    def sample(*arguments):
+        data, origin = read_comparison(parse_arguments(["compare", *map(str, arguments)]))
+        labels = pd.Series(pd.Categorical.from_codes(data.groups.codes, data.groups.classes))
+        values, by = as_frame(data.whole.columns), data.role_names.get("by")
+        return SimpleNamespace(values=values, labels=labels, by=by, origin=origin)
+
+    return sample
 
 
 @pytest.fixture
 def load():
     """Type every column and row of a file, whether or not they would make a comparison."""
 
-    def load(path, by="G", encoding="utf-8", spelling=None, case=None):
+    def load(path, by="G", encoding="utf-8", notation=None, case=None):
         cells = read_cells(path, column=by, encoding=encoding)
-        by = resolve(by, list(cells.frame), flag="--by", noun="column")
-        others = cells.frame.drop(columns=by).items()
-        values = {name: as_typed(column, spelling or Spelling()) for name, column in others}
-        groups = read_groups(cells.frame[by], case)
-        return SimpleNamespace(values=pd.DataFrame(values), groups=groups, unnamed=cells.unnamed)
+        by = resolve_name(by, list(cells.frame), flag="--by")
+        others = cells.frame.drop(columns=by)
+        columns = [read_column(column, notation or Notation()) for _, column in others.items()]
+        values, groups = as_frame(columns, others.index), read_group_names(cells.frame[by], case)
+        return SimpleNamespace(values=values, groups=groups, unnamed=cells.unnamed)
 
     return load

@@ -119,7 +119,7 @@ def test_a_column_may_be_named_as_parquet_begins(load, write):
     ],
     ids=lambda value: str(getattr(value, "type", "")),
 )
-def test_parquet_values_are_exact_beside_gaps(load, tmp_path, stored, expected):
+def test_parquet_values_are_exact_beside_missing_values(load, tmp_path, stored, expected):
     pq.write_table(pa.table({"x": stored, "g": list("abb")}), tmp_path / "data")
     assert load(tmp_path / "data").values["x"].dropna().tolist() == expected
 

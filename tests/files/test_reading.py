@@ -2,9 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cantortrie._files.columns import Spelling
-from cantortrie._files.parse import NumberSpelling
-from cantortrie._report.origin import ColumnLeftOut
+from cantortrie._data.text import Notation
+from cantortrie._report.wording import ColumnLeftOut
 
 CLEAN = "size,count,group\n1.5,10,café\n-2.25,20,b\n"
 
@@ -21,7 +20,7 @@ def read(write, load):
 def column(read):
     def column(cells, decimal=None, thousands=None, order=None):
         text = "x\tgroup\n" + "".join(f"{cell}\ta\n" for cell in cells)
-        return read(text, spelling=Spelling(NumberSpelling(decimal, thousands), order)).values["x"]
+        return read(text, notation=Notation(decimal, thousands, order)).values["x"]
 
     return column
 
@@ -87,7 +86,7 @@ def test_a_broken_file_is_refused_with_the_cause(sample, write, text, message):
         sample(write(text), "--by", "group")
 
 
-def test_every_column_is_typed_and_keeps_its_gaps(read):
+def test_every_column_is_typed_and_keeps_its_missing_values(read):
     table = read(
         ",n,x,day,note,group\n"
         "1,9007199254740993,0.5,2024-01-02,None,NA\n"
@@ -145,7 +144,7 @@ def test_one_float_may_be_printed_in_several_ways(column):
 
 @pytest.mark.parametrize("integers", [[-(2**63), 2**63 - 1], [0, 2**64 - 1]])
 @pytest.mark.parametrize("suffix", ["", ".0"])
-def test_large_integers_stay_exact_beside_gaps(column, integers, suffix):
+def test_large_integers_stay_exact_beside_missing_values(column, integers, suffix):
     assert column([*(f"{n}{suffix}" for n in integers), "NA"]).dropna().tolist() == integers
 
 

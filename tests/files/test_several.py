@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from cantortrie._cli.table import group_names
+from cantortrie._cli.compare import group_names
 from cantortrie._files.read import read_cells
 
 
@@ -28,7 +28,7 @@ def pair(tmp_path, monkeypatch, sample):
     ],
 )
 def test_files_are_named_briefly(paths, names):
-    assert group_names(paths) == names
+    assert list(group_names(paths).values()) == names
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_columns_match_by_name_and_are_typed_together(pair):
     found = pair("x,day,a\n1,01/02/2024,5\n", "Title\nDAY;X\n13/02/2024;2.5\n14/02/2024;3\n")
     assert found.values["x"].tolist() == [1, 2.5, 3]
     assert found.values["day"].dt.month.tolist() == [2, 2, 2]
-    assert (found.labels.tolist(), found.labels.name) == (["old", "new", "new"], None)
+    assert (found.labels.tolist(), found.by) == (["old", "new", "new"], None)
     assert found.origin.lines.tolist() == [2, 3, 4]
     assert [(c.name, c.reason) for c in found.origin.columns_left_out] == [("a", "only in old.csv")]
 
