@@ -96,8 +96,9 @@ class Node:
         store, index = self._store, self._index
         if not self.mass:
             return ()
-        # Below a trie's leaf, the path of the leaf's point goes on for ever.
-        below = store.branches(index, self.depth) or ([index] if store.partition.bottomless else [])
+        below = store.branches(index, self.depth)
+        if not below and store.partition.bottomless:
+            below = [index]  # Below a trie's leaf, the path of the leaf's point goes on for ever.
         return tuple(Node(store, store.word(node, self.depth + 1), node) for node in below)
 
     @property

@@ -29,11 +29,11 @@ def separate(
     Classes are given by their codes, and the options are those of `Tree.minimal_open_set`. The
     time is proportional to the number of nodes visited.
     """
-    level, last_level = store.partition.level_length, check_search_options(max_level, step)
-    stride = level if step == "level" else 1
-    cap = _NO_CAP if last_level is None else level * last_level
+    partition, last_level = store.partition, check_search_options(max_level, step)
+    stride = partition.level_length if step == "level" else 1
+    cap = _NO_CAP if last_level is None else partition.level_length * last_level
     nodes = store.parent, store.depth, store.end, store.counts
-    return Separation(*_search(*nodes, own, rivals, stride, cap, store.partition.bottomless))
+    return Separation(*_search(*nodes, own, rivals, stride, cap, partition.bottomless))
 
 
 @dataclass(frozen=True, eq=False)
