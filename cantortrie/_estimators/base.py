@@ -21,8 +21,8 @@ from cantortrie._data.table import Schema, Table
 from cantortrie._forest.keys import LOWEST, MISSING, Space
 from cantortrie._measures.dissimilarities import Dissimilarities, Indices
 from cantortrie._measures.mass import MassDissimilarity
-from cantortrie._measures.measure import Measure
-from cantortrie._measures.resolve import LearnedMetric, resolve, tagged_for
+from cantortrie._measures.measure import LearnedMetric, Measure
+from cantortrie._measures.resolve import resolve, tagged_for
 from cantortrie._rules.beam import RuleSpace
 from cantortrie._rules.clauses import rank_columns
 from cantortrie._rules.explain import RowExplainer
@@ -160,8 +160,8 @@ class Clusterer(ClusterMixin, MeasureEstimator[Clusters], ABC):
         return describe_clusters(state.table, state.labels, max_conditions=max_conditions)
 
     def _set_attributes(self, state: Clusters) -> None:
-        super()._set_attributes(state)
         self.labels_ = state.labels.copy()  # Changing labels_ must not change predictions.
+        super()._set_attributes(state)
 
 
 def check_n_neighbors(n_neighbors: Any, n_rows: int, *, besides_self: bool) -> int:
@@ -191,7 +191,7 @@ class TableDuplicates:
     """The duplicate rows of a table, in which two missing values count as equal."""
 
     def __init__(self, table: Table) -> None:
-        self._space = Space.of(table)
+        self._space = Space.from_table(table)
         self.finder = DuplicateFinder(self.keys(table))
 
     def keys(self, table: Table) -> NDArray[np.int64]:

@@ -18,8 +18,13 @@ from scipy.sparse.linalg import eigsh
 from cantortrie._core.checks import check_integer, generator
 from cantortrie._data.table import Table
 from cantortrie._estimators.base import AnyMeasure, Clusterer, Clusters, as_table, is_auto
-from cantortrie._measures.dissimilarities import Dissimilarities, Floats, Indices, row_blocks
-from cantortrie._measures.given import to_floats
+from cantortrie._measures.dissimilarities import (
+    Dissimilarities,
+    Floats,
+    Indices,
+    row_blocks,
+    to_floats,
+)
 from cantortrie._measures.mass import MassDissimilarity
 
 # Limits on the cost
@@ -156,8 +161,8 @@ class MassClustering(Clusterer):
         return MassDissimilarity(n_trees, max_depth=None, missing="impute")
 
     def _set_attributes(self, state: Clusters) -> None:
-        super()._set_attributes(state)
         self.n_clusters_ = int(state.labels.max()) + 1
+        super()._set_attributes(state)
 
 
 def _shuffled_graph(

@@ -143,8 +143,8 @@ class MBSCAN(Clusterer):
         return np.where(values <= self.mu_, clusters.labels[clusters.anchors[found]], NOISE)[:, 0]
 
     def _set_attributes(self, state: Clusters) -> None:
-        super()._set_attributes(state)
         self.mu_, self.core_sample_indices_ = cast(float, state.radius), state.anchors.copy()
+        super()._set_attributes(state)
 
 
 class Neighbourhoods:

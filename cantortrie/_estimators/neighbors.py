@@ -116,8 +116,8 @@ class NeighborsTransformer(
         return csr_matrix((values, columns, starts), shape=(n_rows, self.n_samples_fit_))
 
     def _set_attributes(self, state: FittedRows) -> None:
-        super()._set_attributes(state)
         self.n_samples_fit_ = self._n_features_out = state.dissimilarities.n_rows
+        super()._set_attributes(state)
 
 
 def _mirrored(
@@ -242,5 +242,5 @@ class LMNClassifier(ClassifierMixin, MeasureEstimator[ClassifierState]):
         return np.asarray(self.classes_[winners])
 
     def _set_attributes(self, state: ClassifierState) -> None:
-        super()._set_attributes(state)
         self.classes_ = state.classes
+        super()._set_attributes(state)

@@ -95,8 +95,8 @@ class Detector(OutlierMixin, TableEstimator[DetectorState], ABC):
         return reasons.set_axis(X.index) if isinstance(X, pd.DataFrame) else reasons
 
     def _set_attributes(self, state: DetectorState) -> None:
-        super()._set_attributes(state)
         self.offset_: float = state.offset
+        super()._set_attributes(state)
 
 
 class IsolationDetector(Detector[IsolationState]):
@@ -179,8 +179,8 @@ class IsolationDetector(Detector[IsolationState]):
         return self._state.scores(table, self.n_jobs, self.verbose)
 
     def _set_attributes(self, state: IsolationState) -> None:
-        super()._set_attributes(state)
         self.max_samples_ = state.splits.sample_size
+        super()._set_attributes(state)
 
 
 @dataclass(frozen=True, eq=False)

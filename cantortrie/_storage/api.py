@@ -1,4 +1,4 @@
-"""`save` and `load`."""
+"""The public `save` and `load`, which join the form of an object's class to the archive."""
 
 import os
 from pathlib import Path
@@ -6,13 +6,14 @@ from typing import Any
 
 from cantortrie._core.output import replacing
 from cantortrie._storage import archive
-from cantortrie._storage.objects import object_record, to_object
+from cantortrie._storage.forms import Form
+from cantortrie._storage.trees import TREE_OR_SET, TREES_AND_SETS
 
 
 def save(obj: Any, path: str | os.PathLike[str]) -> None:
     """Write a tree, an open set or any fitted estimator to one file of arrays and JSON.
 
-    The file appears whole or not at all: if writing fails, an older file is left as it was.
+    The file is written atomically: if writing fails, an older file is left as it was.
 
     Parameters
     ----------
@@ -26,7 +27,7 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
     Raises
     ------
     TypeError
-        If ``obj`` is of another class, or holds what no file can, such as a function as its metric.
+        If ``obj`` is of another class, or holds code, such as a function as its metric.
     sklearn.exceptions.NotFittedError
         If it is not fitted.
 
@@ -38,13 +39,8 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
     ...     ct.save(ct.CantorTrie.from_data([1, 2, 4], list("aab")), f"{folder}/trie.zip")
     ...     ct.load(f"{folder}/trie.zip").root
     Node('', counts={'a': 2, 'b': 1})
-    >>> model = ct.LMNClassifier("euclidean", n_neighbors=1).fit([[0], [9]], ["a", "b"])
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     ct.save(model, f"{folder}/model.zip")
-    ...     ct.load(f"{folder}/model.zip").predict([[7]]).tolist()
-    ['b']
     """
-    record = object_record(obj)
+    record = _form_for(type(obj).__name__).write(obj)
     with replacing(Path(path)) as file:
         archive.write(file, record)
 
@@ -56,10 +52,14 @@ def load(path: str | os.PathLike[str]) -> Any:
     ----------
     path : str or path
 
+    Returns
+    -------
+    CantorTrie, PartitionTree, OpenSet or fitted estimator
+
     Raises
     ------
     ValueError
-        If the file is cut, altered, of another format, or from a newer release.
+        If the file is truncated, altered, of another format, or from a newer release.
 
     Examples
     --------
@@ -72,7 +72,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     with Path(path).open("rb") as file:
         try:
-            return to_object(archive.read(file))
+            record = archive.read(file)
+            return _form_for(record["class"]).read(record, {})
         except archive.NewerFormatError as error:
             raise ValueError(f"{path} {error}") from None
         except (MemoryError, ImportError):
@@ -80,3 +81,12 @@ def load(path: str | os.PathLike[str]) -> Any:
         except Exception as error:  # Damage shows as nearly any error in zipfile, json or NumPy.
             cause = error if type(error) is ValueError else f"{type(error).__name__}: {error}"
             raise ValueError(f"{path} is damaged, or is not a cantortrie file: {cause}") from error
+
+
+def _form_for(class_name: str) -> Form:
+    """Choose a form. That of estimators is imported late, so that trees need no scikit-learn."""
+    if class_name in (kind.__name__ for kind in TREES_AND_SETS):
+        return TREE_OR_SET
+    from cantortrie._storage.estimators import ESTIMATOR
+
+    return ESTIMATOR

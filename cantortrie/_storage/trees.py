@@ -1,141 +1,386 @@
-"""The records of partition trees: their splits, and their rows, which are counted afresh."""
+"""The forms of tables, trees and open sets. Nothing here imports scikit-learn.
 
-from dataclasses import fields
-from typing import Any
+The keys are the file format, which docs/files.md describes: they must never be renamed. Links
+between nodes, and counts, are rebuilt from the rows on loading, so they cannot disagree with them.
+The classes that can be saved are listed at the end.
+"""
+
+from fractions import Fraction
+from itertools import pairwise
+from operator import attrgetter
+from typing import Any, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cantortrie._core.limits import MAX_PARTITIONS, MAX_ROWS, check_counts
+from cantortrie._core.limits import (
+    MAX_COLUMNS,
+    MAX_DIGITS,
+    MAX_LEVELS,
+    MAX_PARTITIONS,
+    MAX_ROWS,
+    check_counts,
+)
+from cantortrie._data.exact import Array, exact, tick
+from cantortrie._data.labels import Labels
+from cantortrie._data.table import Column, Field, Kind, Schema, StoredType, Table
 from cantortrie._forest.keys import KeyScale, Space
 from cantortrie._forest.splits import LEAF, Splits
-from cantortrie._forest.tree import ForestCounts, PartitionTree, counts_above
-from cantortrie._storage.archive import Record, checked, checked_offsets, require
-from cantortrie._storage.tables import (
-    are_fractions,
-    distinct,
-    labels_record,
-    schema_record,
-    table_record,
-    to_labels,
-    to_schema,
-    to_table,
+from cantortrie._forest.tree import ForestCounts, PartitionTree, SplitStore, counts_above
+from cantortrie._storage.archive import require
+from cantortrie._storage.forms import (
+    DISTINCT,
+    FLAG,
+    NAME,
+    VALUES,
+    Form,
+    Saved,
+    Sizes,
+    any_of,
+    array,
+    in_range,
+    instance_of,
+    integer,
+    integers,
+    is_sorted,
+    offsets,
+    omitted,
+    optional,
+    parts,
+    record,
+    rising,
+    sequence,
+    since_version_2,
+    starts_of,
+    text,
+    union,
+    with_default,
+)
+from cantortrie._tree.open_set import OpenSet
+from cantortrie._trie.build import Ordering, TrieStore, shared_symbols
+from cantortrie._trie.digits import SAME_POINT, SYMBOLS, GridAxis
+from cantortrie._trie.embedding import WordGrid
+from cantortrie._trie.grid import Grid
+from cantortrie._trie.trie import CantorTrie
+
+TIME_DTYPES = r"(datetime|timedelta)64\[\w+\]"
+_DTYPE_KINDS = {"number": "bifO", "date": "M", "duration": "m", "category": "i"}
+# JSON is slow for many numbers, and Python limits the digits of an integer that it will parse.
+# So exact numbers are listed in the manifest only if they are few and short.
+_MOST_LISTED, _TOO_LONG = 10_000, 10**MAX_DIGITS
+_MOST_IDS = 2**62  # This leaves room for later inserts in 64-bit ids.
+
+# Byte strings and exact numbers
+
+_JOINED_STRINGS = record(
+    bytes=array((np.uint8,), "bytes").at(lambda items: np.frombuffer(b"".join(items), np.uint8)),
+    starts=offsets("strings", "bytes").at(starts_of),
 )
 
-_SPLIT_ARRAYS = ("column", "cut", "missing_right", "listed", "first_listed", "sampled")
+
+def _split_strings(saved: Saved) -> list[bytes]:
+    joined = saved.bytes.tobytes()
+    return [joined[start:stop] for start, stop in pairwise(saved.starts.tolist())]
 
 
-def space_record(space: Space) -> Record:
-    """Describe the fitted columns."""
-    axes = [
-        {field.name: getattr(scale, field.name) for field in fields(KeyScale)}
-        | {"categories": list(scale.categories)}
-        for scale in space.axes
-    ]
-    return {"schema": schema_record(space.schema), "axes": axes}
+_STRINGS = since_version_2(_JOINED_STRINGS).then(_split_strings).with_own_axes()
+_BIG_INTEGERS = _STRINGS.then(
+    lambda items: [int.from_bytes(item, "little", signed=True) for item in items],
+    lambda numbers: [n.to_bytes(n.bit_length() // 8 + 1, "little", signed=True) for n in numbers],
+).sized("rows")
+_PACKED_FRACTIONS = record(
+    numerators=_BIG_INTEGERS.at(lambda values: [x.numerator for x in values]),
+    denominators=_BIG_INTEGERS.at(lambda values: [x.denominator for x in values]),
+).then(lambda saved: map(Fraction, saved.numerators, saved.denominators))
+_FRACTION = instance_of(Fraction)
+
+# Schemas, tables and labels
 
 
-def to_space(record: Record) -> Space:
-    """Undo `space_record`."""
-    schema = to_schema(record["schema"])
-    axes = tuple(
-        KeyScale(**scale | {"categories": distinct(scale["categories"], "categories")})
-        for scale in record["axes"]
+def _dtype(*patterns: str) -> Form:
+    return text(*patterns).then(np.dtype, attrgetter("name"))
+
+
+def _columns(form: Form) -> Form:
+    """Return the form of a schema's fields, or of a table's columns."""
+    return sequence(form, "columns").where(
+        lambda columns, _: 0 < len({each.name for each in columns}) == len(columns) <= MAX_COLUMNS,
+        "are too few or too many, or lack distinct names",
     )
-    require(len(axes) == len(schema.fields), "a column has no axis")
-    for scale, field in zip(axes, schema.fields, strict=True):
-        has_extent = field.kind != "category" and not field.blank
-        ends: tuple[Any, Any] = scale.low, scale.high
-        require(
-            are_fractions(scale.unit, scale.origin)
-            and scale.unit >= 0
-            and (
-                are_fractions(*ends) and ends[0] <= ends[1] if has_extent else ends == (None, None)
-            )
-            and bool(scale.categories) == (not has_extent and not field.blank),
-            f"the axis of column {field.name!r} does not suit it",
-        )
-    return Space(schema, axes)
 
 
-def splits_record(splits: Splits) -> Record:
-    """Describe the shapes of some trees."""
-    arrays = {name: getattr(splits, name) for name in _SPLIT_ARRAYS}
-    return {"space": space_record(splits.space), **arrays}
+def _values_to_save(column: Column) -> Array | list[Fraction]:
+    """Put zeros in the place of missing values, so that equal tables give equal files."""
+    values = column.values
+    if column.missing is not None:
+        values = np.where(column.missing, np.zeros(1, values.dtype), values)
+    if values.dtype != object:
+        return values
+    return [value if type(value) is Fraction else Fraction(value) for value in values]
 
 
-def to_splits(record: Record) -> Splits:
-    """Undo `splits_record`."""
-    space = to_space(record["space"])
-    column = checked(record, "column", np.int32, (None,), range(LEAF, len(space.axes)))
-    # In preorder, a full binary tree ends just when its leaves outnumber its splits.
-    surplus = np.cumsum(np.where(column == LEAF, 1, -1))
-    require(len(column) and surplus[-1] > surplus[:-1].max(initial=0), "its last tree is not whole")
-    require(surplus[-1] <= MAX_PARTITIONS, "it has too many trees")
-    n_categories = max(len(scale.categories) for scale in space.axes)
-    listed = checked(record, "listed", np.int64, (None,), range(n_categories))
-    splits = Splits(
-        space,
-        column,
-        checked(record, "cut", np.int64, column.shape),
-        checked(record, "missing_right", bool, column.shape),
-        listed,
-        checked_offsets(record, "first_listed", len(column), len(listed)),
-        checked(record, "sampled", np.int32, column.shape, range(1, MAX_ROWS + 1)),
-    )
-    layout = splits.layout
-    sums = counts_above(splits, splits.sampled[layout.leaves, None])[:, 0]
-    require(
-        np.array_equal(sums, splits.sampled) and (sums[layout.roots[:-1]] == sums[0]).all(),
-        "its subsamples do not add up",
-    )
-    return splits
+def _variant_of_values(values: Array | list[Fraction]) -> Any:
+    if isinstance(values, np.ndarray):
+        return np.ndarray
+    are_short = (max(abs(x.numerator), x.denominator) < _TOO_LONG for x in values)
+    return list if len(values) <= _MOST_LISTED and all(are_short) else "numerators"
 
 
-def forest_counts_record(forest_counts: ForestCounts) -> Record:
-    """Describe trees and their rows, or the counts in their leaves if they keep no rows."""
-    return {
-        "splits": splits_record(forest_counts.splits),
-        "table": table_record(forest_counts.table),
-        "labels": labels_record(forest_counts.labels),
-        "counts": None
-        if len(forest_counts.table)
-        else forest_counts.counts[forest_counts.splits.layout.leaves],
-    }
+def _build_column(saved: Saved) -> Column:
+    if not isinstance(saved.values, np.ndarray):
+        saved.values = np.fromiter(saved.values, dtype=object)
+    values, dtype = saved.values, saved.values.dtype
+    require(values.ndim == 1 and dtype.kind in _DTYPE_KINDS[saved.field.kind], "has the wrong type")
+    require(dtype.kind in "bO" or dtype.itemsize == 8, "has values of the wrong width")
+    tick(dtype)  # This refuses months and years, which have no fixed length.
+    if saved.field.kind == "category":  # If all values are missing, there is only the filler 0.
+        require(in_range(values, 0, len(saved.categories) or 1), "holds a value out of range")
+    elif dtype.kind in "fmM":
+        require(np.isfinite(values).all(), "holds a value that is not finite")
+    return Column(**vars(saved))
 
 
-def to_forest_counts(record: Record) -> ForestCounts:
-    """Undo `forest_counts_record`."""
-    splits = to_splits(record["splits"])
-    table = to_table(record["table"], splits.space.schema)
-    labels = to_labels(record["labels"], len(table))
+def _narrow_codes(labels: Labels | Saved) -> NDArray[Any]:
+    """Return the codes in the narrowest type that can number the classes."""
+    return labels.codes.astype(np.min_scalar_type(max(len(labels.classes) - 1, 0)), copy=False)
+
+
+def _build_labels(saved: Saved) -> Labels:
+    require(saved.codes.dtype == _narrow_codes(saved).dtype, "has codes of the wrong type")
+    require(in_range(saved.codes, 0, len(saved.classes)), "has a code out of range")
+    return Labels(saved.classes, saved.codes.astype(np.int32))
+
+
+_STORED_TYPE = parts(
+    StoredType,
+    dtype=optional(_dtype("bool|int64|float(16|32|64)|object", TIME_DTYPES)),
+    is_native=FLAG,
+    met=omitted(_dtype("float16", "float32")),
+)
+_FIELD = parts(
+    Field,
+    name=NAME,
+    kind=text(*get_args(Kind)),
+    time_zone=instance_of(str | None),
+    blank=FLAG,
+    is_widened=omitted(FLAG, False),
+    numerals=VALUES,
+    source=with_default(_STORED_TYPE, StoredType()),
+).where(
+    lambda f, _: f.source.dtype is None or f.source.dtype.kind in _DTYPE_KINDS[f.kind],
+    "comes from the wrong dtype",
+)
+_VALUES = {
+    np.ndarray: instance_of(np.ndarray).sized("rows"),
+    list: sequence(_FRACTION, "rows"),
+    "numerators": _PACKED_FRACTIONS,
+}
+_COLUMN = record(
+    field=_FIELD,
+    values=union(_variant_of_values, _VALUES).at(_values_to_save),
+    missing=optional(array((bool,), "rows")),
+    categories=DISTINCT,
+    ordered=FLAG,
+).then(_build_column)
+
+SCHEMA = parts(Schema, named=FLAG, fields=_columns(_FIELD))
+TABLE = parts(Table, named=FLAG, columns=_columns(_COLUMN)).where(
+    lambda table, _: len(table) <= MAX_ROWS, "has too many rows"
+)
+LABELS = record(
+    classes=DISTINCT.sized("classes"),
+    codes=array((np.uint8, np.uint16, np.uint32), "rows").at(_narrow_codes),
+).then(_build_labels)
+
+
+def _check_columns(table: Table, schema: Schema) -> None:
+    found, expected = (c.field for c in table.columns), schema.fields
+    same = all((a.name, a.kind) == (b.name, b.kind) for a, b in zip(found, expected, strict=True))
+    require(same, "its rows have the wrong columns")
+
+
+# Random partition trees
+
+
+def _suits(scale: KeyScale, field: Field) -> bool:
+    """Tell whether a scale has what its kind of column needs: a range, categories or neither."""
+    if field.blank or field.kind == "category":
+        return scale.low is None and scale.high is None and bool(scale.categories) != field.blank
+    low, high = scale.low, scale.high
+    return low is not None and high is not None and low <= high and not scale.categories
+
+
+def _are_whole_trees(column: NDArray[np.int32], _: Sizes) -> bool:
+    """In preorder, a full binary tree ends exactly when its leaves outnumber its splits."""
+    surplus = np.cumsum(np.where(column == LEAF, 1, -1))  # At the end, the number of trees.
+    return bool(len(column) and surplus[:-1].max(initial=0) < surplus[-1] <= MAX_PARTITIONS)
+
+
+def _subsamples_add_up(splits: Splits, _: Sizes) -> bool:
+    """Tell whether each node has the rows of its leaves, and all roots have equally many."""
+    sums = counts_above(splits, splits.sampled[splits.layout.leaves, None])[:, 0]
+    return np.array_equal(sums, splits.sampled) and not np.ptp(sums[splits.layout.roots[:-1]])
+
+
+def _leaf_counts(forest: ForestCounts) -> NDArray[np.int32] | None:
+    """Return counts only if there are no rows to count again, as after a fit on Dask."""
+    return None if len(forest.table) else forest.counts[forest.splits.layout.leaves]
+
+
+def _build_forest_counts(saved: Saved) -> ForestCounts:
+    splits, table, classes = saved.splits, saved.table, saved.labels.classes
+    _check_columns(table, splits.space.schema)
     if len(table):
-        forest_counts = ForestCounts.take(splits, table, labels)
+        forest = ForestCounts.from_table(splits, table, saved.labels)
     else:
-        layout, n_classes = splits.layout, len(labels.classes)
-        check_counts(len(layout.end), n_classes)
-        shape = len(layout.leaves), n_classes
-        counts = checked(record, "counts", np.int32, shape, range(MAX_ROWS + 1))
-        totals = np.add.reduceat(counts.astype(np.int64), layout.first_leaf[:-1])
-        require(
-            (totals == totals[0]).all() and totals[0].sum() <= MAX_ROWS, "its counts do not add up"
-        )
-        forest_counts = ForestCounts.without_rows(
-            splits, table, labels.classes, counts_above(splits, counts)
-        )
-    require((forest_counts.mass >= splits.sampled).all(), "its trees did not grow from its rows")
-    return forest_counts
+        check_counts(len(splits.column), len(classes))
+        # Every tree must hold the same rows of each class.
+        totals = np.add.reduceat(saved.counts.astype(np.int64), splits.layout.first_leaf[:-1])
+        require((totals == totals[0]).all() and totals[0].sum() <= MAX_ROWS, "its counts are wrong")
+        counts = counts_above(splits, saved.counts)
+        forest = ForestCounts.without_rows(splits, table, classes, counts)
+    require((forest.mass >= splits.sampled).all(), "its trees did not grow from its rows")
+    return forest
 
 
-def tree_record(tree: PartitionTree) -> Record:
-    """Describe one tree."""
-    store = tree.export_state()
-    return forest_counts_record(
-        ForestCounts(store.partition.splits, store.table, store.labels, store.leaves, store.counts)
-    )
+def _build_partition_tree(forest: ForestCounts) -> PartitionTree:
+    require(forest.splits.n_trees == 1, "it holds more than one tree")
+    return PartitionTree(forest.store(0))
 
 
-def to_tree(record: Record) -> PartitionTree:
-    """Undo `tree_record`."""
-    forest_counts = to_forest_counts(record)
-    require(forest_counts.splits.n_trees == 1, "it holds more than one tree")
-    return PartitionTree(forest_counts.store(0))
+def _as_forest(tree: PartitionTree) -> ForestCounts:
+    s = tree.export_state()
+    return ForestCounts(s.partition.splits, s.table, s.labels, s.leaves, s.counts)
+
+
+_KEY_SCALE = parts(
+    KeyScale,
+    low=optional(_FRACTION),
+    high=optional(_FRACTION),
+    unit=_FRACTION.where(lambda unit, _: unit >= 0, "is negative"),
+    origin=_FRACTION,
+    categories=DISTINCT,
+    ordered=FLAG,
+    has_gaps=FLAG,
+    is_boolean=FLAG,
+)
+SPACE = parts(Space, schema=SCHEMA, axes=sequence(_KEY_SCALE, "columns")).where(
+    lambda space, _: all(map(_suits, space.axes, space.schema.fields)),
+    "has an axis that does not suit its column",
+)
+SPLITS = parts(
+    Splits,
+    space=SPACE.sized("categories", lambda space: max(len(a.categories) for a in space.axes)),
+    column=integers(np.int32, "nodes", low=LEAF, below="columns").where(
+        _are_whole_trees, "holds too many trees, or an incomplete one"
+    ),
+    cut=array((np.int64,), "nodes"),
+    missing_right=array((bool,), "nodes"),
+    listed=integers(np.int64, "listed", below="categories"),
+    first_listed=offsets("nodes", "listed"),
+    sampled=integers(np.int32, "nodes", low=1, below=MAX_ROWS + 1),
+).where(_subsamples_add_up, "has subsamples that do not add up")
+FOREST_COUNTS = record(
+    splits=SPLITS.sized("leaves", lambda splits: len(splits.layout.leaves)),
+    table=TABLE,
+    labels=LABELS,
+    counts=optional(integers(np.int32, "leaves", "classes", below=MAX_ROWS + 1)).at(_leaf_counts),
+).then(_build_forest_counts)
+
+# Tries. The rows' order is saved, so that loading needs no sort.
+
+
+def _build_trie(saved: Saved) -> CantorTrie:
+    if saved.word_length is None:
+        grid = Grid(saved.schema, saved.bounds, saved.base)
+    else:
+        unit_interval = (GridAxis(Fraction(0), Fraction(1)),)
+        require(saved.bounds == unit_interval, "its words are not on the bounds (0, 1)")
+        grid = WordGrid(saved.schema, saved.bounds, saved.base, saved.word_length)
+    table = saved.table
+    _check_columns(table, grid.schema)
+    for column, axis in zip(table.columns, grid.axes, strict=True):
+        is_numeric = column.missing is None and column.field.kind != "category"
+        require(is_numeric, "its rows have missing values or categories")
+        ends = (column.values.min(), column.values.max()) if len(table) else ()
+        require(all(axis.low <= exact(end) <= axis.high for end in ends), "a row is out of bounds")
+    ordering = Ordering(saved.order, saved.keys, _shared_lengths(grid, saved.keys, saved.ties))
+    store = TrieStore.build(grid, table, saved.labels, saved.ids, ordering, saved.next_id)
+    return CantorTrie(store)
+
+
+def _shared_lengths(grid: Grid, keys: NDArray[np.int64], ties: NDArray[np.int32]) -> Array:
+    """Return how many symbols each sorted row shares with the row before it.
+
+    A key packs the first ``grid.window`` symbols of a word, so two different keys show the
+    length. Where the keys are equal, it is taken from ``ties``.
+    """
+    bits = grid.symbol_bits
+    require(in_range(keys, 0, 2 ** (grid.window * bits)) and is_sorted(keys), "its keys are wrong")
+    if grid.base < 2**bits:  # Then some patterns of bits are not symbols.
+        symbols = (keys >> shift & 2**bits - 1 for shift in range(0, bits * grid.window, bits))
+        require(all((each < grid.base).all() for each in symbols), "its keys are not words")
+    shared = shared_symbols(grid, keys)
+    tied, deepest = shared == grid.window, MAX_LEVELS * grid.level_length + grid.window
+    in_reach = in_range(ties[ties != SAME_POINT], grid.window, deepest + 1)
+    require(len(ties) == tied.sum() and in_reach, "its ties do not suit its keys")
+    shared[tied] = ties
+    return shared
+
+
+def _ties(store: TrieStore) -> NDArray[np.int32]:
+    return store.ordering.shared[store.ordering.shared >= store.partition.window]
+
+
+def _is_permutation(rows: NDArray[np.int32], _: Sizes) -> bool:
+    is_listed = np.zeros(len(rows), dtype=bool)
+    is_listed[rows] = True
+    return bool(is_listed.all())
+
+
+_BOUNDS = sequence(_FRACTION, 2).where(lambda ends, _: ends[0] <= ends[1], "do not rise")
+_AXIS = _BOUNDS.then(lambda ends: GridAxis(*ends), attrgetter("low", "high"))
+_NEXT_ID = integer(0, _MOST_IDS).where(lambda at, n: at >= n["rows"], "is out of range")
+_IDS = optional(rising(integers(np.int64, "rows", below="ids")))  # None if they count up from 0.
+_ORDER = integers(np.int32, "rows", below="rows").where(_is_permutation, "leaves out a row")
+_TRIE = record(
+    schema=SCHEMA.at("partition.schema"),
+    bounds=sequence(_AXIS, "columns").at("partition.axes"),
+    base=integer(2, len(SYMBOLS)).at("partition.base"),
+    word_length=omitted(integer(1, MAX_LEVELS)).at(
+        lambda store: store.partition.word_length if isinstance(store.partition, WordGrid) else None
+    ),
+    table=TABLE,
+    labels=LABELS,
+    next_id=_NEXT_ID.sized("ids", int),
+    ids=_IDS.at(lambda store: None if store.next_id == len(store.ids) else store.ids),
+    order=_ORDER.at("ordering.rows"),
+    keys=array((np.int64,), "rows").at("ordering.keys"),
+    ties=array((np.int32,), "ties").at(_ties),
+).then(_build_trie, CantorTrie.export_state)
+
+# The public classes. A new kind of tree needs an entry in each of these two dicts.
+
+_TREES = {CantorTrie: _TRIE, PartitionTree: FOREST_COUNTS.then(_build_partition_tree, _as_forest)}
+_TREE_OF_STORE: dict[type, Any] = {TrieStore: CantorTrie, SplitStore: PartitionTree}
+
+
+def _tree_of(open_set: OpenSet) -> Any:
+    """Return the set's tree as it was when the set was made."""
+    store = open_set.export_state()
+    return _TREE_OF_STORE[type(store)](store)
+
+
+def _build_open_set(saved: Saved) -> OpenSet:
+    words = tuple(word.decode() for word in saved.words)
+    open_set: OpenSet = saved.tree.open_set(words)
+    require(open_set.words == words, "its words are out of order, or lie inside each other")
+    return open_set
+
+
+_OPEN_SET = record(
+    tree=any_of(_TREES).at(_tree_of),
+    words=_STRINGS.at(lambda open_set: [word.encode() for word in open_set.words]),
+).then(_build_open_set)
+TREES_AND_SETS = {**_TREES, OpenSet: since_version_2(_OPEN_SET)}
+TREE_OR_SET = any_of(TREES_AND_SETS)

@@ -63,7 +63,7 @@ def of_version_2():
     return {
         "trie_set": older["trie"].minimal_open_set("x", on_overlap="include"),
         "tree_set": older["tree"].open_set(["00", "1"]),
-        "words": ct.CantorTrie.__new__(ct.CantorTrie).import_state(words),
+        "words": ct.CantorTrie(words),
         "imputing_mass": ct.MassDissimilarity(3, missing="impute", random_state=0).fit(MIXED),
         **estimators_of_version_2(),
     }

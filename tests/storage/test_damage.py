@@ -18,6 +18,7 @@ OBJECTS = build()
 REFUSAL = "is damaged, or is not a cantortrie file|newer"
 # A matrix may be float32, and nothing but a spectrum's vectors tells how many rows it has.
 FREE = {("mbscan", "values"), ("repair", "vectors")}
+VERSION = f'"version": {archive.VERSION}'.encode()
 
 
 def saved(name, folder):
@@ -79,8 +80,8 @@ def test_2000_truncations_and_byte_changes(tmp_path):
     [
         ("keys.npy", b"<i8", b"<f8", "checksum"),
         ("manifest.json", b'"base": 3', b'"base": 4', "checksum"),
-        ("manifest.json", b'"version": 1', b'"version": 99', "version 99.*Upgrade"),
-        ("manifest.json", b'"version": 1', b'"version": "1"', "version"),
+        ("manifest.json", VERSION, b'"version": 99', "version 99.*Upgrade"),
+        ("manifest.json", VERSION, b'"version": "1"', "version"),
         ("manifest.json", b'"cantortrie"', b'"other"', "another format"),
     ],
 )
@@ -164,7 +165,12 @@ def test_wrong_arrays_under_right_checksums_never_reach_a_kernel(name, tmp_path)
         ("clustering", "state.labels", lambda labels: labels - 1, "out of range"),
         ("sets", "state.labels.codes", np.zeros_like, "an empty one"),
         ("map", "state.nerv.anchors", lambda anchors: anchors[:2], "too short"),
-        ("map", "state.source.filler.dtypes", lambda _: ["O", "O"], "unknown text"),
+        (
+            "map",
+            "state.source.filler.dtypes",
+            lambda _: ["O", "O"],
+            "dtypes: has the wrong type or is out of range",
+        ),
         ("map", "state.source.filler.spreads", np.zeros_like, "not positive"),
         ("fisher", "state.borders", lambda borders: borders + 1, "does not span"),
         ("rescale", "output", lambda _: "other", "out of range"),

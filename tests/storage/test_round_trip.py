@@ -40,11 +40,11 @@ def version_of(path):
         return json.loads(file.read("manifest.json"))["version"]
 
 
-@pytest.mark.parametrize("version", range(1, archive.VERSION + 1))
-def test_a_file_has_the_oldest_version_that_can_hold_it(version, tmp_path):
-    for obj in BY_VERSION[version]().values():
+def test_a_file_has_the_current_version_and_each_version_has_samples(tmp_path):
+    assert list(BY_VERSION) == list(range(1, archive.VERSION + 1))
+    for obj in OBJECTS.values():
         ct.save(obj, tmp_path / "saved")
-        assert version_of(tmp_path / "saved") == version
+        assert version_of(tmp_path / "saved") == archive.VERSION
 
 
 @pytest.mark.parametrize("name", OBJECTS)
@@ -223,7 +223,7 @@ def test_saving_keeps_links_and_permissions_and_names_a_bad_path(tmp_path):
     ct.save(OBJECTS["trie"], link)
     assert link.is_symlink()
     assert target.stat().st_mode & 0o777 == 0o600
-    assert version_of(target) == 1
+    assert version_of(target) == archive.VERSION
     with pytest.raises(FileNotFoundError, match="folder"):
         ct.save(OBJECTS["trie"], tmp_path / "absent" / "trie")
     with pytest.raises(ValueError, match="not an ordinary file"):
