@@ -1,6 +1,7 @@
 """The ``explore`` command: read every row of a file, find its clusters and outliers, and report."""
 
 import json
+import warnings
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -65,7 +66,9 @@ def run(arguments: Namespace) -> str:
         parts = [cells.whole, pd.DataFrame(results, cells.whole.index).round(_DECIMALS)]
         outputs[arguments.output] = _to_csv(pd.concat(parts, axis="columns"), separator, point)
     if arguments.html:
-        outputs[arguments.html] = found.page(origin).encode()
+        # Matplotlib warns of each character that its font lacks, such as Chinese ones.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            outputs[arguments.html] = found.page(origin).encode()
     for path, content in outputs.items():
         write_atomically(path, content)
 

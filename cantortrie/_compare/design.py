@@ -168,13 +168,14 @@ class Grouped:
         code_of = np.array([groups.index(g) if g in groups else -1 for g in self.groups.classes])
         codes = code_of.astype(np.int32)[self.groups.codes]
         rows = np.flatnonzero(codes >= 0)
+        units = None if self.units is None else np.unique(self.units[rows], return_inverse=True)[1]
         return replace(
             self,
             table=self.table.take(rows),
             groups=Labels(tuple(groups), codes[rows]),
             blocks=self.blocks.take(rows),
             positions=self.positions[rows],
-            units=None if self.units is None else _renumber(self.units[rows]),
+            units=None if units is None else units.astype(np.int32),
             covariates=self.covariates and self.covariates.take(rows),
         )
 
@@ -293,7 +294,7 @@ def apply_nan_policy(
         if nan_policy == "raise" and column.missing is not None:
             raise ValueError(
                 f"{locate(column.name, int(column.missing.argmax()))} is missing (NaN or None). "
-                "Use nan_policy='omit' to drop such rows, or nan_policy='keep' to compare them too"
+                "Use nan_policy='omit' to drop such rows, or nan_policy='keep' to keep them"
             )
     return Table(needed).complete_rows()
 
@@ -369,10 +370,6 @@ def _split_columns(
     if unknown := [name for name in names if name not in by_name]:
         raise ValueError(f"{role}={unknown[0]!r} is not among the columns: {listed(table.names)}")
     return tuple(map(by_name.pop, names)), tuple(by_name.values())
-
-
-def _renumber(codes: NDArray[np.int32]) -> NDArray[np.int32]:
-    return np.unique(codes, return_inverse=True)[1].astype(np.int32)
 
 
 def _nth(position: int) -> str:

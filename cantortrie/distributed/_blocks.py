@@ -96,11 +96,8 @@ class Blocks:
 
     def each(self, work: Callable[..., Any], *more: Any) -> list[Lazy]:
         """Plan the same work on each partition that may have rows."""
-        return [self.call(at, work, *more) for at in range(len(self.parts)) if self.has_rows(at)]
-
-    def has_rows(self, at: int) -> bool:
-        """Tell whether a partition may have rows."""
-        return self.lengths is None or self.lengths[at] > 0
+        lengths = self.lengths or [None] * len(self.parts)
+        return [self.call(at, work, *more) for at, length in enumerate(lengths) if length != 0]
 
     def measured(self, lengths: Sequence[int] | None = None) -> "Blocks":
         """Add the lengths, if they are not known yet, and refuse too few or too many rows."""
@@ -187,7 +184,7 @@ def join_outlines(outlines: list[Table]) -> Table:
 
 
 def _outline_rows(column: Column) -> list[int]:
-    """Choose the extremes, the values that decide how floats or fractions are read, and a NaN."""
+    """Choose the extremes, the values that decide how numbers are read, and one missing value."""
     rows, values = [], column.present
     if len(values):
         rows = [int(values.argmin()), int(values.argmax())]
@@ -197,6 +194,7 @@ def _outline_rows(column: Column) -> list[int]:
         rows.append(widening_witness(values))
     if column.missing is None:
         return rows
+    # So far these count only the rows that have a value.
     return [*np.flatnonzero(~column.missing)[rows].tolist(), int(column.missing.argmax())]
 
 

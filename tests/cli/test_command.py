@@ -207,3 +207,10 @@ def test_an_example_is_the_table_that_scikit_learn_bundles(name):
     ours = pd.read_csv(files("cantortrie._cli") / "examples" / f"{name}.csv")
     pd.testing.assert_frame_equal(ours.iloc[:, :-1], data.data, check_exact=True)
     assert list(ours.iloc[:, -1]) == list(data.target_names[data.target])
+
+
+@pytest.mark.parametrize("command", ["explore"])
+def test_characters_that_the_plot_s_font_lacks_cause_no_warning(report, write, tmp_path, recwarn):
+    path = write("x,组\n" + "".join(f"{i * i},{'甲乙'[i % 2]}\n" for i in range(12)))
+    report(path, "--by", "组", "--html", tmp_path / "page.html")
+    assert not [each for each in recwarn if "Glyph" in str(each.message)]

@@ -117,10 +117,10 @@ def test_categories_alone_are_tested_and_plotted_by_name(report, result, write, 
 
 
 @pytest.mark.parametrize(
-    ("gappy", "where"), [("2,,b\n3,,b\n", "in 'y'"), ("2,,b\n,3,b\n", "in one of 'x', 'y'")]
+    ("incomplete", "where"), [("2,,b\n3,,b\n", "in 'y'"), ("2,,b\n,3,b\n", "in one of 'x', 'y'")]
 )
-def test_a_group_with_no_complete_row_is_still_tested(report, write, gappy, where):
-    path = write("x,y,g\n" + "2,3,a\n3,3,c\n" * 10 + gappy * 5)
+def test_a_group_with_no_complete_row_is_still_tested(report, write, incomplete, where):
+    path = write("x,y,g\n" + "2,3,a\n3,3,c\n" * 10 + incomplete * 5)
     text = report(path, "--by", "g")
     assert text.startswith("The groups differ")
     assert f" none, since every row of group 'b' lacks a value {where}" in text
@@ -146,7 +146,7 @@ def test_text_that_is_mostly_numbers_is_refused_with_the_flag(run, result, write
     assert result(path, "--by", "g", *flags.split())["columns"] == ["x"]
 
 
-def test_booleans_are_read_in_any_case_and_with_gaps(result, write):
+def test_booleans_are_read_in_any_case_and_with_missing_values(result, write):
     found = result(write("ill,g\n" + "TRUE,a\ntrue,a\nFalse,b\nNA,b\n" * 6), "--by", "g")
     assert [(each["group"], each["rule"]) for each in found["regions"]] == [("a", "ill = True")]
     assert found["rows_with_gaps"] == 6

@@ -35,7 +35,7 @@ def test_a_record_batch_is_read_as_a_table():
         pd.Categorical,
     ],
 )
-def test_a_gap_rounds_no_integer(make):
+def test_a_missing_value_rounds_no_integer(make):
     X, Y = make([BIG] * 20 + [None]), make([BIG + 1] * 20 + [None])
     result = ct.compare(X, Y, nan_policy="omit", random_state=0)
     assert result.pvalue < 0.01
@@ -44,7 +44,7 @@ def test_a_gap_rounds_no_integer(make):
 
 
 @pytest.mark.parametrize("make", [pa.array, pd.array, pl.Series, lambda x: pd.Series(pd.array(x))])
-def test_a_gap_rounds_no_integer_in_one_point(make):
+def test_a_missing_value_rounds_no_integer_in_one_point(make):
     box = ct.Embedding([(BIG, BIG + 2), (0, 1)]).cell("1")
     assert box.contains(make([BIG + 2, 1])).tolist() == [True]
     tree = ct.PartitionTree.from_data([[BIG, None], [BIG + 1, None]], random_state=0)

@@ -10,6 +10,7 @@ from scipy import sparse
 
 import cantortrie as ct
 from cantortrie._data.exact import widen
+from cantortrie._data.read import read_table
 
 BIG = 17 * 10**17 + 1
 
@@ -149,3 +150,11 @@ def test_boolean_and_integer_labels_join_as_integers():
 def test_a_name_that_equals_nothing_is_refused(names):
     with pytest.raises(ValueError, match="named NaN"):
         ct.CantorTrie.from_data(pd.DataFrame([[0, 1]], columns=pd.Index(names)))
+
+
+def test_a_column_drops_the_categories_that_its_rows_lack_unless_they_are_ordered():
+    for ordered, categories in [(False, ("c",)), (True, ("a", "b", "c"))]:
+        series = pd.Series(pd.Categorical(["a", "b", "c", None], ordered=ordered))
+        column = read_table(series).columns[0].take(slice(2, None)).without_unused_categories()
+        assert (column.categories, column.is_present.tolist()) == (categories, [True, False])
+        assert column.categories[column.values[0]] == "c"
