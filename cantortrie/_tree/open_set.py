@@ -252,6 +252,7 @@ class OpenSet:
         return tables
 
     def _write(self, language: Language) -> str:
+        """Write the set's shortest form as a condition, in a query or in SQL."""
         self._check_floats_suffice()
         words = self._shortest
         return language.write(_select_cells(self._store, words)) if words else language.NEVER

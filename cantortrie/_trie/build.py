@@ -282,9 +282,7 @@ def _break_ties(
     while len(tied):
         start += grid.window
         if start > MAX_LEVELS * grid.level_length:
-            raise ValueError(
-                f"some points cannot be told apart within the limit of {MAX_LEVELS:,} levels"
-            )
+            raise ValueError(f"some points differ only beyond the limit of {MAX_LEVELS:,} levels")
         # A run of duplicates would tie for ever, so compare the values and drop such runs.
         differs = np.zeros(len(tied), dtype=bool)
         these, previous = rows[tied].astype(np.intp), rows[tied - 1].astype(np.intp)
