@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -39,63 +39,62 @@ _MAX_DRAWN = 5000  # Placing more rows takes time, and they would only cover eac
 _LABEL_SIZE = np.array([0.09, 0.04])  # A line number's width and height, as shares of the map's.
 
 
-@dataclass(frozen=True)
-class Cluster:
-    """A cluster and its rule, with the ``counts`` or else the ``quartiles`` of the ``by`` column.
-
-    The counts are in falling order, and their key for missing values is None.
-    """
-
-    number: int
-    n_rows: int
-    rule: str
-    precision: float
-    recall: float
-    counts: dict[str | None, int] | None
-    quartiles: list[Any] | None
-
-
-@dataclass(frozen=True)
-class Outlier:
-    """A row by its position and its id, and the rule that holds it and ``n_others`` other rows."""
-
-    position: int
-    name: str | None
-    cluster: int
-    score: float
-    rule: str
-    n_others: int
-
-
 class Exploration:
     """The clusters and the outliers of a table. Its map is fitted when it is first needed.
 
     ``by`` is only summarised for each cluster and used to colour the map, and ``ids`` only names
-    the outliers. ``labels`` and ``scores`` have each row's cluster and outlier score.
+    the outliers.
+
+    Attributes
+    ----------
+    labels, scores : ndarray of shape (n_rows,)
+        Each row's cluster and outlier score.
+    clusters : list
+        The rows of `MassClustering.describe`, as named tuples.
+    outliers : ndarray of int
+        The positions of the rows with the highest scores, highest first.
+    reasons : list of (str, int)
+        For each outlier, a rule that holds it, and the number of other rows that the rule holds.
     """
 
     def __init__(self, X: Any, *, by: pd.Series | None, ids: pd.Series | None, seed: int) -> None:
         self.table = table = read_mixed(X)
-        self.by, self.seed = by, seed
-        self.id_column = None if ids is None else str(ids.name)
+        self.by, self.ids, self.seed = by, ids, seed
         self.categorical_columns = [c.name for c in table.columns if c.field.kind == "category"]
         self.n_incomplete = int((~table.complete_rows()).sum())
 
         clustering = MassClustering(random_state=seed, n_jobs=_n_jobs(len(table))).fit(table)
         self.labels = np.asarray(clustering.labels_, dtype=np.int64)
-        self.clusters = list(self._describe_clusters(clustering.describe()))
+        self.clusters = list(clustering.describe().itertuples())
 
         # Grow each tree on all rows if possible: one that never saw a wild value cannot isolate it.
         n_trees = int(np.clip(_ROWS_IN_ALL_TREES // len(table), *_TREE_LIMITS))
-        n_samples, n_jobs = _ROWS_IN_ALL_TREES // n_trees, _n_jobs(len(table))
-        detector = IsolationDetector(
-            n_trees, max_samples=n_samples, random_state=seed, n_jobs=n_jobs
-        )
+        detector = IsolationDetector(n_trees, max_samples=_ROWS_IN_ALL_TREES // n_trees)
+        detector.set_params(random_state=seed, n_jobs=_n_jobs(len(table)))
         self.scores = -detector.fit(table).score_samples(table)
         n_outliers = int(np.clip(len(table) // _ROWS_PER_OUTLIER, 1, _MAX_OUTLIERS))
         top = np.argsort(-self.scores, kind="stable")[:n_outliers]
-        self._outlier_rows = top[self.scores[top] > np.median(self.scores)]
-        self.outliers = list(self._explain_outliers(detector, ids))
+        self.outliers = top[self.scores[top] > np.median(self.scores)]
+        why = detector.explain(self._take(self.outliers)).itertuples() if len(self.outliers) else ()
+        self.reasons = [(each.rule, each.n_fitted - 1) for each in why]
+
+    def id_of(self, row: int) -> str | None:
+        """Return a row's id, if it has one."""
+        return None if self.ids is None or pd.isna(self.ids.iloc[row]) else str(self.ids.iloc[row])
+
+    def by_counts(self, cluster: int) -> dict[str | None, int] | None:
+        """Count a categorical ``by`` in a cluster, largest first. None is the key for missing."""
+        if self.by is None or self.by.dtype != "category":
+            return None
+        counts = self.by[self.labels == cluster].value_counts(dropna=False)
+        return {None if pd.isna(key) else str(key): int(n) for key, n in counts.items() if n}
+
+    def by_quartiles(self, cluster: int) -> list[Any] | None:
+        """Return the quartiles of any other ``by`` in a cluster, if it has values there."""
+        if self.by is None or self.by.dtype == "category":
+            return None
+        values = self.by[self.labels == cluster].dropna()
+        return values.quantile([0.25, 0.5, 0.75], "nearest").tolist() if len(values) else None
 
     def places(self, rows: NDArray[np.intp] | slice = slice(None)) -> NDArray[np.float64]:
         """Give the two coordinates of rows in the map."""
@@ -104,31 +103,6 @@ class Exploration:
     def page(self, origin: Origin) -> str:
         """Write the report as one page."""
         return to_page(self, origin, self._map_blocks(origin))
-
-    def _describe_clusters(self, rules: pd.DataFrame) -> Iterator[Cluster]:
-        for row in rules.itertuples():
-            counts = quartiles = None
-            values = None if self.by is None else self.by[self.labels == row.cluster]
-            if values is not None and values.dtype == "category":
-                sizes = values.value_counts(dropna=False).items()
-                counts = {None if pd.isna(key) else str(key): int(n) for key, n in sizes if n}
-            elif values is not None and values.count():
-                quartiles = values.dropna().quantile([0.25, 0.5, 0.75], "nearest").tolist()
-            yield Cluster(
-                row.cluster, row.n_rows, row.rule, row.precision, row.recall, counts, quartiles
-            )
-
-    def _explain_outliers(
-        self, model: IsolationDetector, ids: pd.Series | None
-    ) -> Iterator[Outlier]:
-        if not len(rows := self._outlier_rows):
-            return
-        for at, why in zip(
-            rows.tolist(), model.explain(self._take(rows)).itertuples(), strict=True
-        ):
-            name = None if ids is None or pd.isna(ids.iloc[at]) else str(ids.iloc[at])
-            cluster, score = int(self.labels[at]), float(self.scores[at])
-            yield Outlier(at, name, cluster, score, why.rule, why.n_fitted - 1)
 
     @cached_property
     def _map(self) -> NeighborMap:
@@ -152,12 +126,12 @@ class Exploration:
         n_rows = len(self.table)
         drawn = self._sample(np.arange(n_rows), _MAX_DRAWN)
         text = "Rows that are alike lie together. The axes have no units."
-        if self.outliers:
+        if len(self.outliers):
             text += " Rings mark the oddest rows, with their lines."
         if len(drawn) < n_rows:
             text += f" A sample of {len(drawn):,} of the {n_rows:,} rows is drawn."
         yield Note(text)
-        places, outliers = self.places(drawn), self._outlier_rows
+        places, outliers = self.places(drawn), self.outliers
         colourings = [] if self.by is None else [self.by]
         if len(self.clusters) > 1 or not colourings:
             colourings.insert(0, pd.Series(self.labels, name="Cluster", dtype="category"))
@@ -168,11 +142,11 @@ class Exploration:
 
     def _sample(self, rows: NDArray[np.intp], size: int) -> NDArray[np.intp]:
         """Draw some rows, in order. The outliers are always in, or they would sit by usual rows."""
-        outliers = self._outlier_rows
-        others = np.random.default_rng(self.seed).permutation(np.setdiff1d(rows, outliers))
-        return np.union1d(outliers, others[: size - len(outliers)])
+        others = np.random.default_rng(self.seed).permutation(np.setdiff1d(rows, self.outliers))
+        return np.union1d(self.outliers, others[: size - len(self.outliers)])
 
     def _take(self, rows: NDArray[np.intp] | slice) -> Table:
+        """Select rows, with only the categories that they hold."""
         part = self.table.take(rows)
         return replace(part, columns=tuple(c.without_unused_categories() for c in part.columns))
 

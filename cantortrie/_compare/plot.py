@@ -85,7 +85,7 @@ def plot_comparison(study: Study, *rest: Any) -> Axes:  # FORWARD
     regions = [] if study.is_by_reference else wording.shown_regions(study.regions)
     changes = study.changed_columns[: wording.MAX_COLUMNS] or study.columns[:_MAX_UNCHANGED_COLUMNS]
     if ax is None:
-        return _plot_overview(study, title, panels, regions, changes)
+        return _plot_overview(study, panels, regions, changes)
     ax = plot.get_axes(ax, (_WIDTH, _PANEL_HEIGHT))
     if panels:
         subtitle, estimates, is_distance = panels[0]
@@ -126,7 +126,7 @@ def _swatches(study: Study, featured: Sequence[int] | None = None) -> list[Swatc
 
 def _rule_lines(region: Region, width: int) -> list[str]:
     """Give each clause its own line, so that none is parted from its number without need."""
-    first, *others = region.clauses or ("everywhere",)
+    first, *others = region.clauses
     clauses = [f"{region.number}. {first}", *(f"and {clause}" for clause in others)]
     lines = [line for clause in clauses for line in wrapped(clause, width, 2)]
     return lines if region.is_significant else [*lines, "(not significant)"]
@@ -136,11 +136,7 @@ def _rule_lines(region: Region, width: int) -> list[str]:
 
 
 def _plot_overview(
-    study: Study,
-    title: str,
-    panels: list[_Panel],
-    regions: list[Region],
-    changes: Sequence[ColumnChange],
+    study: Study, panels: list[_Panel], regions: list[Region], changes: Sequence[ColumnChange]
 ) -> Axes:
     """Stack the panels of estimates, the regions' shares, and a grid of the columns."""
     has_many_groups = len(study.groups) > wording.MAX_GROUPS
@@ -151,7 +147,7 @@ def _plot_overview(
         heights.append(0.7 + _BAR_HEIGHT * sum(_region_height(study, each) for each in regions))
     heights.append((_PANEL_HEIGHT + 0.8 * has_many_groups) * n_down)
     figure = plot.new_figure((_WIDTH, sum(heights) + 1))
-    figure.suptitle(title, x=0.01, ha="left", weight="bold")
+    figure.suptitle(_title(study, "distributions"), x=0.01, ha="left", weight="bold")
     # The grids are nested, so that the width of the rules does not indent the panels below.
     parts = figure.add_gridspec(len(heights), height_ratios=heights)
     for at, panel in enumerate(panels):

@@ -69,7 +69,7 @@ class Note:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """Rows under a header. Cells beyond the header's length are further lines of their row.
 
     The other fields affect only a terminal. With ``break_after``, rows are indented and wrapped
@@ -99,7 +99,7 @@ class Details:
     blocks: Sequence["Block"]
 
 
-Block = Heading | Line | Note | Table | Picture | Details
+Block = Heading | Line | Note | ReportTable | Picture | Details
 
 
 def render_text(blocks: Iterable[Block]) -> str:
@@ -156,12 +156,12 @@ def _text_lines(block: Block) -> Iterator[str]:
             yield from wrap_labelled(label, text, break_after)
         case Note(text, indented):
             yield from wrap_labelled("", text) if indented else [text]
-        case Table(rows=rows, break_after=break_after) if rows:
+        case ReportTable(rows=rows, break_after=break_after) if rows:
             for line in _text_table(block):
                 yield from wrap_labelled("", line, break_after) if break_after else [line]
 
 
-def _text_table(table: Table) -> Iterator[str]:
+def _text_table(table: ReportTable) -> Iterator[str]:
     if table.template:
         yield from (table.template.format(*row) for row in table.rows)
         return
@@ -182,7 +182,7 @@ def _html(blocks: Iterable[Block]) -> str:
             rows = []
         elif block.text:
             if not rows:
-                merged.append(Table((), rows))
+                merged.append(ReportTable((), rows))
             if block.label or not rows:
                 rows.append([block.label])
             rows[-1].append("".join(block.text))
@@ -193,7 +193,7 @@ def _html_block(block: Block) -> str:
     match block:
         case Note(text) | Picture(str(text)):
             return f"<p>{_escape(text)}</p>"
-        case Table(header, rows):
+        case ReportTable(header, rows):
             return _html_table(header, rows)
         case Picture(bytes(image), description):
             source = f"data:image/svg+xml;base64,{base64.b64encode(image).decode()}"

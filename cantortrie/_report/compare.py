@@ -19,7 +19,7 @@ from cantortrie._report.blocks import (
     Line,
     Note,
     Picture,
-    Table,
+    ReportTable,
     render_html,
     render_text,
 )
@@ -174,7 +174,7 @@ def _against_reference(study: Study, is_html: bool, rest: str) -> Iterator[Block
     yield Heading("Reference")
     yield Line("Reference", f"{name}; groups that differ from it: {count}")
     rows = [_reference_row(pair, study.verdict.alpha) for pair in shown]
-    yield Table(("Group", "Distance", "p (Holm)", "Top rule"), rows, break_after=" ")
+    yield ReportTable(("Group", "Distance", "p (Holm)", "Top rule"), rows, break_after=" ")
     if len(shown) < len(pairs):
         yield Line("", f"For every group, see {rest}")
 
@@ -276,7 +276,7 @@ def _changed_columns(study: Study) -> Iterator[Block]:
     ]
     width = min(max(len(row[0]) for row in rows), _MAX_NAME_WIDTH)
     template = "{:<" + str(width) + "}  {}  {:<12}  {}"  # The longest p-value has 12 characters.
-    yield Table(("Column", "Distance", "Adjusted", "Change"), rows, "; ", template)
+    yield ReportTable(("Column", "Distance", "Adjusted", "Change"), rows, "; ", template)
 
 
 # What the answer rests on.
@@ -372,7 +372,7 @@ def _table_of_pairs(pairs: Sequence[Pair], is_html: bool, open_sets: bool) -> It
         rows.append((_pair_name(pair), *test, _divergence(pair), *sizes))
     tested = ("Distance", "p (Holm)") if pairs and pairs[0].answer else ()
     header = "Pair", *tested, f"Coding divergence ({_DIVERGENCE_MEANING})"
-    yield Table(header, rows, max_rows=_MAX_PAIRS if is_brief else None)
+    yield ReportTable(header, rows, max_rows=_MAX_PAIRS if is_brief else None)
     if is_brief and rows:
         rest = f"{len(rows) - _MAX_PAIRS:,} more pairs, and " if len(rows) > _MAX_PAIRS else ""
         yield Note(

@@ -11,7 +11,7 @@ from cantortrie._report.blocks import Block, Heading, Line, Note, render_html, r
 from cantortrie._report.wording import Origin, group_names, percent
 
 if TYPE_CHECKING:
-    from cantortrie._explore import Cluster, Exploration, Outlier
+    from cantortrie._explore import Exploration
 
 _ON_RULES = (
     "Precision is the share of a rule's rows that are in the cluster, and recall is the share of "
@@ -38,12 +38,12 @@ def to_page(found: Exploration, origin: Origin, maps: Iterable[Block]) -> str:
     return render_html(_blocks(found, origin, maps), is_page=True)
 
 
-def reason(found: Exploration, outlier: Outlier) -> str:
-    """Give an outlier's rule, and how few other rows it holds."""
-    n_others = len(found.labels) - 1
-    if outlier.n_others > _MAX_SHARE_IN_REASON * n_others:
+def reason(found: Exploration, rule: str, n_others: int) -> str:
+    """Give an outlier's rule, and how few of the other rows it holds."""
+    total = len(found.labels) - 1
+    if n_others > _MAX_SHARE_IN_REASON * total:
         return "No short rule sets it apart."
-    return f"{outlier.rule}: {outlier.n_others:,} of {counted(n_others, 'other row')}"
+    return f"{rule}: {n_others:,} of {counted(total, 'other row')}"
 
 
 def _blocks(found: Exploration, origin: Origin, maps: Iterable[Block]) -> Iterator[Block]:
@@ -64,11 +64,13 @@ def _blocks(found: Exploration, origin: Origin, maps: Iterable[Block]) -> Iterat
         yield Note(_ON_RULES, indented=True)
 
     yield Heading("Oddest rows")
-    yield Line("Oddest rows", _ON_SCORES if found.outliers else "No row is odder than the others.")
-    for row in found.outliers:
-        name = f"{found.id_column} {shortened(row.name, _MAX_NAME_LENGTH)}, " if row.name else ""
-        yield Line(f"Line {origin.lines[row.position]}", reason(found, row), break_after=" and ")
-        yield Line("", f"{name}score {row.score:.2f}, cluster {row.cluster}")
+    yield Line("Oddest rows", _ON_SCORES if found.reasons else "No row is odder than the others.")
+    for row, why in zip(found.outliers, found.reasons, strict=True):
+        text = f"score {found.scores[row]:.2f}, cluster {found.labels[row]}"
+        if found.ids is not None and (name := found.id_of(row)):
+            text = f"{found.ids.name} {shortened(name, _MAX_NAME_LENGTH)}, {text}"
+        yield Line(f"Line {origin.lines[row]}", reason(found, *why), break_after=" and ")
+        yield Line("", text)
 
     yield Heading("What was explored")
     yield Line("Sheet", origin.sheet or "")
@@ -80,8 +82,8 @@ def _blocks(found: Exploration, origin: Origin, maps: Iterable[Block]) -> Iterat
         )
 
 
-def _cluster(found: Exploration, cluster: Cluster) -> Iterator[Line]:
-    label = f"Cluster {cluster.number}"
+def _cluster(found: Exploration, cluster: Any) -> Iterator[Line]:
+    label = f"Cluster {cluster.cluster}"
     size = f"{counted(cluster.n_rows, 'row')} ({percent(cluster.n_rows / len(found.labels))})"
     if len(found.clusters) > 1:
         fit = f"precision {percent(cluster.precision)}, recall {percent(cluster.recall)}"
@@ -91,25 +93,25 @@ def _cluster(found: Exploration, cluster: Cluster) -> Iterator[Line]:
     elif found.by is not None:
         yield Line(label, size)
     if found.by is not None:
-        yield Line("", f"{found.by.name}: {_by_values(cluster)}", break_after=", ")
+        yield Line("", f"{found.by.name}: {_by_values(found, cluster.cluster)}", break_after=", ")
 
 
-def _by_values(cluster: Cluster) -> str:
+def _by_values(found: Exploration, cluster: int) -> str:
     """Say what the ``by`` column holds in a cluster."""
-    if cluster.quartiles:
-        low, median, high = map(_quantity, cluster.quartiles)
+    if quartiles := found.by_quartiles(cluster):
+        low, median, high = map(_quantity, quartiles)
         return f"median {median}, middle half from {low} to {high}"
-    if cluster.counts is None:
+    if not (counts := found.by_counts(cluster)):
         return "no values"
-    names = ["(missing)" if k is None else shortened(k, _MAX_NAME_LENGTH) for k in cluster.counts]
-    counts = list(cluster.counts.values())
-    if len(names) > _MAX_VALUES + 1:  # Pooling a single value would save nothing.
-        names = [*group_names(names[:_MAX_VALUES]), f"{len(names) - _MAX_VALUES:,} others"]
-        counts[_MAX_VALUES:] = [sum(counts[_MAX_VALUES:])]
-    else:
-        names = group_names(names)
-    shares = zip(names, counts, strict=True)
-    return ", ".join(f"{name} {percent(n / cluster.n_rows)} ({n:,})" for name, n in shares)
+    # Pooling a single value would save nothing.
+    keys = list(counts)[: _MAX_VALUES if len(counts) > _MAX_VALUES + 1 else None]
+    names = group_names(
+        ["(missing)" if k is None else shortened(k, _MAX_NAME_LENGTH) for k in keys]
+    )
+    shown, total = list(zip(names, counts.values(), strict=False)), sum(counts.values())
+    if len(keys) < len(counts):
+        shown.append((f"{len(counts) - len(keys):,} others", total - sum(n for _, n in shown)))
+    return ", ".join(f"{name} {percent(n / total)} ({n:,})" for name, n in shown)
 
 
 def _quantity(value: Any) -> str:

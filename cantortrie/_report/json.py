@@ -15,7 +15,7 @@ from cantortrie._report.wording import Origin, warnings
 if TYPE_CHECKING:
     from cantortrie._compare.result import Analysis, OpenSetSummary, Pair, Region
     from cantortrie._compare.study import Study
-    from cantortrie._explore import Cluster, Exploration, Outlier
+    from cantortrie._explore import Exploration
 
 Record = dict[str, Any]
 
@@ -54,12 +54,12 @@ def to_dict(study: Study, origin: Origin | None = None) -> Record:
 def exploration_to_dict(found: Exploration, origin: Origin) -> Record:
     """Describe an exploration and its file."""
     return {
-        "clusters": list(map(_cluster, found.clusters)),
-        "odd_rows": [_outlier(row, found, origin) for row in found.outliers],
+        "clusters": [_cluster(found, cluster) for cluster in found.clusters],
+        "odd_rows": [_outlier(found, rank, origin) for rank in range(len(found.outliers))],
         "warnings": list(origin.notes),
         "seed": found.seed,
         "by": None if found.by is None else str(found.by.name),
-        "id_column": found.id_column,
+        "id_column": None if found.ids is None else str(found.ids.name),
         "rows_used": len(found.labels),
         "rows_with_gaps": found.n_incomplete,
         "columns": list(found.table.schema.names),
@@ -157,10 +157,10 @@ def _open_set(side: OpenSetSummary) -> Record:
     return asdict(side) | {"heaviest": heaviest}
 
 
-def _cluster(cluster: Cluster) -> Record:
-    counts, quartiles = cluster.counts, cluster.quartiles
+def _cluster(found: Exploration, cluster: Any) -> Record:
+    counts, quartiles = found.by_counts(cluster.cluster), found.by_quartiles(cluster.cluster)
     return {
-        "cluster": cluster.number,
+        "cluster": cluster.cluster,
         "n_rows": cluster.n_rows,
         "rule": cluster.rule,
         "precision": cluster.precision,
@@ -172,16 +172,17 @@ def _cluster(cluster: Cluster) -> Record:
     }
 
 
-def _outlier(row: Outlier, found: Exploration, origin: Origin) -> Record:
+def _outlier(found: Exploration, rank: int, origin: Origin) -> Record:
+    row, (rule, n_others) = int(found.outliers[rank]), found.reasons[rank]
     return {
-        "line": int(origin.lines[row.position]),
-        "row": row.position,
-        "id": row.name,
-        "cluster": row.cluster,
-        "score": row.score,
-        "rule": row.rule,
-        "n_others": row.n_others,
-        "reason": reason(found, row),
+        "line": int(origin.lines[row]),
+        "row": row,
+        "id": found.id_of(row),
+        "cluster": int(found.labels[row]),
+        "score": float(found.scores[row]),
+        "rule": rule,
+        "n_others": n_others,
+        "reason": reason(found, rule, n_others),
     }
 
 

@@ -38,8 +38,7 @@ from cantortrie._draw.tree import (
 from cantortrie._tree.box import Interval, intervals
 from cantortrie._tree.node import Node, branches
 from cantortrie._tree.open_set import OpenSet
-from cantortrie._tree.separation import common_prefix
-from cantortrie._tree.store import EMPTY, Store
+from cantortrie._tree.store import EMPTY, Store, common_prefix
 
 if TYPE_CHECKING:
     import graphviz

@@ -120,7 +120,7 @@ def test_a_region_that_is_not_significant_says_so():
     assert "(not significant)" in texts(plotted(result, "x0").get_legend().get_texts())[0]
 
 
-def test_a_histogram_sets_its_tails_and_gaps_aside():
+def test_a_histogram_sets_its_tails_and_missing_values_aside():
     X, Y = np.random.default_rng(0).normal([[0], [1]], size=(2, 200))
     X[:2], Y[:10], Y[10:40] = -1e9, 1e9, np.nan
     ax = panel(compared(X, Y), "x0")

@@ -132,3 +132,17 @@ def test_overlapping_regions_give_the_counts_that_p_rests_on():
     first, second = map(set, result.regions["rows"][:2])
     counts = is_bad.iloc[list(second - first)].value_counts()
     assert f"earlier regions (False: {counts[False]}, True: {counts[True]})" in words(result)
+
+
+def test_html_has_the_regions_and_effects_that_the_text_leaves_out():
+    groups = np.arange(600) % 20
+    result = ct.compare(groups, by=groups, n_resamples=99, random_state=0)
+    folded = ElementTree.fromstring(result._repr_html_())
+    labels = {cell.text for cell in folded.iter("th")}
+    assert {f"Region {at + 1}" for at in range(len(result.regions))} <= labels
+    assert folded.find("details") is not None
+
+    frame = pd.DataFrame(np.random.default_rng(0).random((40, 8)), columns=list("abcdefgh"))
+    result = ct.compare(frame, by=[0, 1] * 20, outcome=list(frame), n_resamples=19, random_state=0)
+    assert words(result).count("95% interval") == 6
+    assert result._repr_html_().count("95% interval") == 8

@@ -152,3 +152,8 @@ def test_a_png_warns_only_if_it_is_too_small_to_read(tmp_path, recwarn):
     with pytest.warns(UserWarning, match=r"too small to read.*\.svg") as caught:
         trie.render(tmp_path / "shrunk.png", max_nodes=1023)
     assert caught[0].filename == __file__
+
+
+def test_a_small_tree_has_an_edge_for_every_symbol():
+    trie = small_trie()
+    assert trie.to_graphviz(highlight=trie.minimal_open_set("a")).source.count("->") == 5

@@ -7,6 +7,7 @@ from matplotlib import dates, pyplot, rc_context
 from matplotlib.collections import PathCollection, PolyCollection
 
 import cantortrie as ct
+from cantortrie.maps import NeighborMap
 
 
 @pytest.fixture(autouse=True)
@@ -156,3 +157,15 @@ def test_a_partition_tree_outlines_every_leaf(n_columns):
     (outlines,) = (each for each in tree.plot().collections if isinstance(each, PolyCollection))
     corners = [path.vertices.min(axis=0)[:n_columns] for path in outlines.get_paths()]
     assert np.allclose(corners, [node.cell.low for node in tree.walk() if not node.children])
+
+
+def test_the_legend_lists_the_classes_and_then_the_open_sets():
+    trie = ct.CantorTrie.from_data([[1, 2], [2, 5], [4, 3]], ["a", "b", "b"])
+    names = [text.get_text() for text in trie.plot(trie.minimal_open_set("a")).get_legend().texts]
+    assert names == ["a", "b", "open set (1 cell, code length 2)"]
+
+
+def test_a_map_of_one_axis_keeps_the_order_of_a_line():
+    line = NeighborMap(1).fit([[0], [1], [2], [10], [11]])
+    (placed,) = points(line.plot())
+    assert np.argsort([x for x, _ in placed]).tolist() == [0, 1, 2, 3, 4]
