@@ -96,8 +96,6 @@ class CantorTrie(Tree):
         """
         return cls(store_of_words(words, labels, base))
 
-    import_state = lambda self, state: type(self)(state)  # noqa: E731  # FORWARD
-
     def export_state(self) -> TrieStore:
         """Return the nodes, with every change merged in. This is not public."""
         with self._buffered.lock:
