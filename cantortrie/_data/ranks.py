@@ -105,14 +105,13 @@ def by_content(
     # Hashes are combined by addition, modulo 2**64, so the order of the terms does not matter.
     rows = np.zeros(len(groups), dtype=np.uint64)
     for column in columns:
-        rows += _hash(_hashable(column))
-    group_hashes = _sum_by_code(_hash(rows), groups, int(groups.max()) + 1)
-    rows = _hash(rows + _hash(group_hashes)[groups])
+        _add_hashes(rows, _hashable(column))
+    group_hashes = _sum_by_code(rows, groups, int(groups.max()) + 1)
+    _add_hashes(rows, group_hashes[groups])
 
     keyed = []
     for column in columns:
-        # Each row's hash is weighted by an odd factor, which loses none of its bits.
-        content = int(rows @ (2 * _hashable(column).astype(np.uint64) + 1))
+        content = int(_weighted_sum(rows, _hashable(column)))
         if column.is_nominal:
             category_hashes = _sum_by_code(rows, column.codes, len(column.sizes))
             order = np.append(np.argsort(category_hashes[:-1], kind="stable"), column.n_values)
@@ -128,12 +127,6 @@ def by_content(
 def _hashable(column: RankedColumn) -> NDArray[np.int32]:
     """Return each row's code, or its category's size, since a category's code follows its name."""
     return column.sizes.astype(np.int32)[column.codes] if column.is_nominal else column.codes
-
-
-def _sum_by_code(hashes: Hashes, codes: NDArray[np.int32], n_codes: int) -> Hashes:
-    sums = np.zeros(n_codes, dtype=np.uint64)
-    np.add.at(sums, codes, hashes)  # `np.bincount` would round the sums to floats.
-    return sums
 
 
 def dense_ranks(values: Array) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
@@ -189,18 +182,38 @@ def write_float_keys(values: NDArray[np.float64], keys: Keys) -> None:
 
 
 @kernel
-def _hash(values: NDArray[Any]) -> Hashes:
-    """Mix the bits of each integer by two rounds of multiplying and shifting."""
-    hashes = np.empty(len(values), dtype=np.uint64)
-    for row in range(len(values)):
-        value = np.uint64(values[row])
-        for _ in range(2):
-            # The factor is 2**64 over the golden ratio, as in Fibonacci hashing. It carries low
-            # bits upwards, and a shift by about half the word carries high bits back down.
-            value = (value + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-            value ^= value >> np.uint64(29)
-        hashes[row] = value
-    return hashes
+def _hash(value: np.uint64) -> np.uint64:
+    """Mix the bits of an integer by two rounds of multiplying and shifting."""
+    for _ in range(2):
+        # The factor is 2**64 over the golden ratio, as in Fibonacci hashing. It carries low bits
+        # upwards, and a shift by about half the word carries high bits back down.
+        value = (value + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+        value ^= value >> np.uint64(29)
+    return value
+
+
+@kernel
+def _add_hashes(rows: Hashes, values: NDArray[Any]) -> None:
+    for row in range(len(rows)):
+        rows[row] += _hash(np.uint64(values[row]))
+
+
+@kernel
+def _sum_by_code(rows: Hashes, codes: NDArray[np.int32], n_codes: int) -> Hashes:
+    """Sum the hashes of the rows with each code. `np.bincount` would round the sums to floats."""
+    sums = np.zeros(n_codes, dtype=np.uint64)
+    for row in range(len(rows)):
+        sums[codes[row]] += _hash(rows[row])
+    return sums
+
+
+@kernel
+def _weighted_sum(rows: Hashes, values: NDArray[np.int32]) -> np.uint64:
+    """Sum each row's hash times ``2 * value + 1``. An odd factor loses none of a hash's bits."""
+    total = np.uint64(0)
+    for row in range(len(rows)):
+        total += _hash(rows[row]) * np.uint64(2 * values[row] + 1)
+    return total
 
 
 @kernel

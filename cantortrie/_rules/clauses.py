@@ -190,8 +190,8 @@ class ColumnValues:
         if not clause.codes:
             return condition, clause
         if isinstance(condition, Choice):
-            passes = rows_passing(replace(self.ranked, codes=np.arange(n_values)), clause)
-            kept = {self._categories[at] for at in self._distinct[passes]}
+            each_value = replace(self.ranked, codes=np.arange(n_values, dtype=np.int32))
+            kept = {self._categories[at] for at in self._distinct[rows_passing(each_value, clause)]}
             chosen = tuple(each for each in condition.chosen if each in kept)
             return self.with_categories(condition, chosen), clause
         nearest = _nearest_codes(self.ranked.codes, rows, clause.codes[0], n_values)

@@ -284,9 +284,9 @@ def best_by_tail(
     """
     _, lengths, starts = steps
     bounds = np.full(len(lengths), -np.inf)
-    for at in range(len(bounds)):
-        if count[at] * n[at] > held[at] * members[at]:
-            bounds[at] = _neg_log_pmf(n[at], members[at], held[at], count[at], table) - lengths[at]
+    for i in range(len(bounds)):
+        if count[i] * n[i] > held[i] * members[i]:
+            bounds[i] = _neg_log_pmf(n[i], members[i], held[i], count[i], table) - lengths[i]
     scores, ends = best_prefixes(bounds, starts, 0.0)
     for sweep in np.flatnonzero(scores > -np.inf):
         top, best = ends[sweep] - 1, -np.inf

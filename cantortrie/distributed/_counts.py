@@ -217,7 +217,7 @@ class PassCounts(NamedTuple):
         The histogram of the last level.
     scans : array of shape (n_scans, 2, n_bins)
         The histograms of the other groups, and of the rule's own.
-    n_gappy : array of shape ()
+    n_gappy : int
         The rows that have a missing value.
     """
 
@@ -225,7 +225,7 @@ class PassCounts(NamedTuple):
     inside: Counts
     rest: Counts
     scans: Counts
-    n_gappy: Counts
+    n_gappy: Any
 
 
 def count_pass(

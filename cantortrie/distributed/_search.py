@@ -64,7 +64,7 @@ class ScoredRule(NamedTuple):
         return self.rule.shape
 
 
-class Found(NamedTuple):
+class CountedRule(NamedTuple):
     """A rule, and each group's rows in it: all of them, and those that no earlier rule holds."""
 
     scored: ScoredRule
@@ -76,7 +76,7 @@ class Findings(NamedTuple):
     """The result of the searches."""
 
     # For each group that was sought, or None for any, the significant rules or else the best one.
-    rules: dict[int | None, list[Found]]
+    rules: dict[int | None, list[CountedRule]]
     whole: PassCounts  # The counts of all the rows.
     scorer: "RuleScorer"  # The one for the rules of any group.
 
@@ -202,11 +202,11 @@ class _Schedule:
 
     def __init__(self, scorer: RuleScorer, request: CountRequest, whole: PassCounts) -> None:
         self.request, self._scorer, self._options = request, scorer, scorer.options
-        self.found: list[Found] = []
+        self.found: list[CountedRule] = []
         self._groups = range(len(whole.rest)) if scorer.sought is None else [scorer.sought]
         self._steps_left = scorer.options.max_conditions + _SPARE_PASSES
         self._best_single = min(best_clauses(scorer, whole.rest, self._groups), default=None)
-        self._best: Found | None = None  # It is reported if no rule is significant.
+        self._best: CountedRule | None = None  # It is reported if no rule is significant.
         self._lists_seen: set[object] = set()
 
     def step(self, counts: PassCounts) -> bool:
@@ -304,11 +304,13 @@ class _ScoredPass:
         self._scans = dict(zip(request.scans, counts.scans, strict=True))
         self._near_parent = cache(self._score_parent)
 
-    def found(self, at: int, level: int) -> Found:
+    def found(self, at: int, level: int) -> CountedRule:
         """Score a rule among the rows from some level on."""
         inside, searched = self.counts.inside[at], self.counts.levels[level:].sum(axis=0)
         new = inside[level:].sum(axis=0)
-        return Found(self._scorer.score(self.rules[at], new, searched), inside.sum(axis=0), new)
+        return CountedRule(
+            self._scorer.score(self.rules[at], new, searched), inside.sum(axis=0), new
+        )
 
     def is_leftover(self, at: int) -> bool:
         """Tell whether a rule lies mostly in earlier ones, and as a whole has no excess."""
