@@ -96,8 +96,8 @@ class Blocks:
 
     def each(self, work: Callable[..., Any], *more: Any) -> list[Lazy]:
         """Plan the same work on each partition that may have rows."""
-        lengths = self.lengths or [None] * len(self.parts)
-        return [self.call(at, work, *more) for at, length in enumerate(lengths) if length != 0]
+        lengths = self.lengths or [1] * len(self.parts)  # If they are unknown, any may have rows.
+        return [self.call(at, work, *more) for at, length in enumerate(lengths) if length]
 
     def measured(self, lengths: Sequence[int] | None = None) -> "Blocks":
         """Add the lengths, if they are not known yet, and refuse too few or too many rows."""
