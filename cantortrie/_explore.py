@@ -110,8 +110,7 @@ class Exploration:
         if len(rows) > _MAX_FITTED:  # Duplicates would fill the sample, and add nothing to a map.
             codes = np.full((len(self.table.columns), len(rows)), -1)  # It stays -1 where missing.
             for own, column in zip(codes, self.table.columns, strict=True):
-                is_present = slice(None) if column.missing is None else ~column.missing
-                own[is_present] = pd.factorize(column.present)[0]
+                own[column.is_present] = pd.factorize(column.present)[0]
             rows = self._sample(rows[~pd.DataFrame(codes.T).duplicated()], _MAX_FITTED)
             rows = np.resize(rows, max(len(rows), _MIN_ROWS))
         return NeighborMap(random_state=self.seed, n_jobs=_n_jobs(len(rows))).fit(self._take(rows))
@@ -178,7 +177,3 @@ def _ring_rows(ax: "Axes", places: NDArray[np.float64], lines: NDArray[np.int64]
         )
         text.set(ha="center", size="x-small", zorder=5)
         text.set_bbox({"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.8, "lw": 0})
-
-
-explore = Exploration  # FORWARD
-Atlas = lambda values, by, found: found  # noqa: E731  # FORWARD

@@ -75,11 +75,10 @@ _Panel = tuple[
 ]  # A title, its estimates, and whether they are distances.
 
 
-def plot_comparison(study: Study, *rest: Any) -> Axes:  # FORWARD
+def plot_comparison(study: Study, columns: Any, ax: Axes | None) -> Axes:
     """Draw the rows in some columns, or else the overview. Given axes get only its first panel."""
-    columns, ax = rest[-2:]  # FORWARD
     if columns is not None:
-        return _plot_rows(study, _column_positions(columns, study.data.whole.schema.names), ax)
+        return _plot_rows(study, _column_positions(columns, study.data.whole.names), ax)
     title = _title(study, "distributions")
     panels = list(islice(_effect_panels(study), _MAX_EFFECT_PANELS)) + _distance_panel(study)
     regions = [] if study.is_by_reference else wording.shown_regions(study.regions)

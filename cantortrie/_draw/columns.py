@@ -68,8 +68,7 @@ class PlotColumn:
     @classmethod
     def from_column(cls, column: Column, groups: NDArray[Any]) -> Self:
         """Convert a column, given each row's group."""
-        name, values = str(column.name), column.present
-        missing = np.zeros(len(groups), bool) if column.missing is None else column.missing
+        name, values, missing = str(column.name), column.present, ~column.is_present
         if column.categories or not len(values):
             return cls(name, values.astype(float), missing, list(map(str, column.categories)))
         distinct = np.unique(values)

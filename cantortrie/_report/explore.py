@@ -75,7 +75,7 @@ def _blocks(found: Exploration, origin: Origin, maps: Iterable[Block]) -> Iterat
     yield Heading("What was explored")
     yield Line("Sheet", origin.sheet or "")
     yield from origin.describe_rows(n_rows, n_rows, found.n_incomplete)
-    yield from origin.describe_columns(found.table.schema.names, found.categorical_columns)
+    yield from origin.describe_columns(found.table.names, found.categorical_columns)
     if found.by is not None:
         yield Line(
             "By", f"{found.by.name}, which had no part in the clusters, the scores or the map"

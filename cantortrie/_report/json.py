@@ -62,7 +62,7 @@ def exploration_to_dict(found: Exploration, origin: Origin) -> Record:
         "id_column": None if found.ids is None else str(found.ids.name),
         "rows_used": len(found.labels),
         "rows_with_gaps": found.n_incomplete,
-        "columns": list(found.table.schema.names),
+        "columns": list(found.table.names),
         "categorical_columns": found.categorical_columns,
     } | _files(origin)
 
