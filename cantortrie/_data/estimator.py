@@ -54,20 +54,16 @@ class TableEstimator(BaseEstimator, Generic[State]):
         """Become fitted, with the given state."""
         self._state = state
         self._set_attributes(state)
-        self._remember(state.schema)
+        self._schema = schema = state.schema  # It is kept, since some states compute it.
+        self.n_features_in_ = len(schema.fields)
+        if schema.named and all(isinstance(name, str) for name in schema.names):
+            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):  # It is left from an earlier fit.
+            del self.feature_names_in_
         return self
 
     def _set_attributes(self, state: State) -> None:
         """Set the attributes that derive from a new state. By default there are none."""
-
-    def _remember(self, fitted: Table | Schema) -> None:
-        """Record the fitted columns, in the attributes that scikit-learn expects."""
-        self._schema = fitted.schema if isinstance(fitted, Table) else fitted
-        self.n_features_in_ = len(self._schema.fields)
-        if self._schema.named and all(isinstance(name, str) for name in self._schema.names):
-            self.feature_names_in_ = np.array(self._schema.names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):  # It is left from an earlier fit.
-            del self.feature_names_in_
 
     def _read_for_fit(self, X: Any) -> Table:
         """Read the rows given to ``fit``. A warning points at the caller of ``fit``."""

@@ -17,6 +17,7 @@ from sklearn.utils import get_tags
 
 from cantortrie._core.checks import check_integer
 from cantortrie._data.estimator import DuplicateFinder, TableEstimator
+from cantortrie._data.ranks import by_content, rank_columns
 from cantortrie._data.table import Schema, Table
 from cantortrie._forest.keys import LOWEST, MISSING, Space
 from cantortrie._measures.dissimilarities import Dissimilarities, Indices
@@ -24,10 +25,9 @@ from cantortrie._measures.mass import MassDissimilarity
 from cantortrie._measures.measure import LearnedMetric, Measure
 from cantortrie._measures.resolve import resolve, tagged_for
 from cantortrie._rules.beam import RuleSpace
-from cantortrie._rules.clauses import rank_columns
+from cantortrie._rules.clauses import Boxes
 from cantortrie._rules.explain import RowExplainer
 from cantortrie._rules.goals import rule_of_members
-from cantortrie._rules.regions import Boxes, by_content
 from cantortrie._tree.box import Box
 
 if TYPE_CHECKING:
@@ -221,7 +221,7 @@ def describe_clusters(
         is_member = labels == cluster
         clauses = rule_of_members(space, is_member, max_conditions) if space else ()
         inside = space.holds(clauses) if space and clauses else np.ones_like(is_member)
-        box, hits, size = boxes.of(clauses), (inside & is_member).sum(), is_member.sum()
+        box, hits, size = boxes.box(clauses), (inside & is_member).sum(), is_member.sum()
         records.append((cluster, _text(box), box, hits / inside.sum(), hits / size, size))
     return _frame(
         records, cluster=int, rule=str, box=object, precision=float, recall=float, n_rows=int

@@ -199,7 +199,12 @@ _MEASURED = parts(Measured, measure=_fitted(Measure), cells=optional(CELLS), n_j
 _LEARNED = parts(
     Learned, metric=_fitted(LearnedMetric), points=floats("rows", "axes"), n_jobs=N_JOBS
 )
-_KEYS = {Points: "points", Matrix: "matrix", Measured: "measured", Learned: "learned"}
+_TAGS: dict[type, str] = {
+    Points: "points",
+    Matrix: "matrix",
+    Measured: "measured",
+    Learned: "learned",
+}
 _KINDS = {
     "points": POINTS,
     "matrix": MATRIX,
@@ -207,7 +212,7 @@ _KINDS = {
     "learned": _LEARNED.where(_are_its_points, "has points that its metric lacks"),
 }
 _SOME_ROWS = (
-    union(lambda rows: _KEYS[type(rows)], {key: under(key, form) for key, form in _KINDS.items()})
+    union(lambda rows: _TAGS[type(rows)], {key: under(key, form) for key, form in _KINDS.items()})
     .then(itself, lambda rows: rows.export_state())
     .with_own_axes()
     .where(lambda rows, _: rows.n_rows, "has no rows")

@@ -361,7 +361,10 @@ _TRIE = record(
 
 # The public classes. A new kind of tree needs an entry in each of these two dicts.
 
-_TREES = {CantorTrie: _TRIE, PartitionTree: FOREST_COUNTS.then(_build_partition_tree, _as_forest)}
+_TREES: dict[type, Form] = {
+    CantorTrie: _TRIE,
+    PartitionTree: FOREST_COUNTS.then(_build_partition_tree, _as_forest),
+}
 _TREE_OF_STORE: dict[type, Any] = {TrieStore: CantorTrie, SplitStore: PartitionTree}
 
 
@@ -382,5 +385,5 @@ _OPEN_SET = record(
     tree=any_of(_TREES).at(_tree_of),
     words=_STRINGS.at(lambda open_set: [word.encode() for word in open_set.words]),
 ).then(_build_open_set)
-TREES_AND_SETS = {**_TREES, OpenSet: since_version_2(_OPEN_SET)}
+TREES_AND_SETS = _TREES | {OpenSet: since_version_2(_OPEN_SET)}
 TREE_OR_SET = any_of(TREES_AND_SETS)
