@@ -280,7 +280,7 @@ class Matrix(Dissimilarities):
         return np.asarray(rows.take(kept, axis=1), dtype=np.float64)
 
 
-class NeighborGraph(Dissimilarities):
+class PrecomputedGraph(Dissimilarities):
     """A precomputed sparse matrix, whose stored entries are each row's nearest rows.
 
     A stored 0 is a neighbour like any other. ``edges`` holds the values, rows and columns of all
@@ -334,7 +334,7 @@ def read_precomputed(X: Any, *, signed: bool = False) -> Dissimilarities:
     if hasattr(X, "iloc") and set(X.index) == set(X.columns) and not X.index.equals(X.columns):
         raise ValueError("a precomputed X has its rows and its columns in different orders")
     if sparse.issparse(values):
-        return NeighborGraph(values, plain_schema(values.shape[1]))
+        return PrecomputedGraph(values, plain_schema(values.shape[1]))
     if hasattr(X, "columns"):
         return Matrix(values, Schema(tuple(map(Field, X.columns)), named=True), signed=signed)
     return Matrix(values, plain_schema(values.shape[1]), signed=signed)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cantortrie._data.read import read_mixed
-from cantortrie._measures.given import to_floats
+from cantortrie._measures.dissimilarities import to_floats
 from cantortrie._measures.impute import GapFiller
 
 
