@@ -15,7 +15,7 @@ def rows_of_every_kind(seed):
         {
             "x": random.normal(size=N_ROWS),
             "same": 1.0,
-            "gappy": random.choice([-1e300, -0.0, 0.0, 5e-324, 2, np.nan], N_ROWS),
+            "incomplete": random.choice([-1e300, -0.0, 0.0, 5e-324, 2, np.nan], N_ROWS),
             "large": 2**62 + random.integers(5, size=N_ROWS),
             "kind": random.choice([*"abcdefg"[seed:], "xy"[seed], None], N_ROWS),
             "only": random.choice(["a", None], N_ROWS),

@@ -1,4 +1,4 @@
-"""Categories, gaps, booleans and dates in partition trees."""
+"""Categories, missing values, booleans and dates in partition trees."""
 
 from collections import Counter
 
@@ -75,7 +75,7 @@ def test_nominal_splits_are_uniform_and_ordered_ones_follow_the_order():
     assert set(first_splits(ordered, 50)) == {(1,), (1, 2)}
 
 
-def test_gaps_go_to_a_random_side_and_unseen_categories_with_them():
+def test_missing_values_go_to_a_random_side_and_unseen_categories_with_them():
     sides = first_splits([[0], [1], [None]])
     assert set(sides) == {(0,), (0, 2)}
     assert stats.binomtest(sides[0,], 1000).pvalue > 0.01

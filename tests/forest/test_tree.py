@@ -204,3 +204,11 @@ def test_a_tree_does_not_load_scikit_learn():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "numba" in loaded
     assert not {"sklearn", "pandas"} & set(loaded)
+
+
+def test_leaves_count_from_the_left_and_a_tree_states_its_size():
+    forest = ct.PartitionForest().fit([[0], [1]])
+    assert len(forest.trees_) == 100
+    assert forest.apply([[-5], [1]]).tolist() == [[0] * 100, [1] * 100]
+    tree = grow([[0, 5], [1, 3], [3, 4]], max_depth=None)
+    assert repr(tree) == "<PartitionTree: 3 rows, 2 columns, 3 leaves>"

@@ -309,3 +309,9 @@ def test_a_continuous_target_is_ignored_or_refused():
         ct.MassDissimilarity(class_aware=True).fit(P, target)
     with pytest.raises(ValueError, match="p must be 0 or at least"):
         ct.MpDissimilarity(1e-17).fit(P)
+
+
+def test_the_kernel_samples_half_of_few_rows_and_gives_each_partition_a_block_of_features():
+    assert ct.IsolationKernel().fit_transform(P).shape == (4, 100 * 2)
+    kernel = ct.IsolationKernel(n_estimators=4, max_samples=2).fit([[0], [1]])
+    assert kernel.transform([[1]]).toarray().tolist() == [[0, 0.5] * 4]

@@ -55,16 +55,16 @@ def test_matches_em_row_by_row():
 @pytest.mark.parametrize("d", [6, 140])
 def test_means_draws_and_batches(d):
     full, X = holed(120, d)
-    table, gaps = read_mixed(X), np.isnan(X)
+    table, missing = read_mixed(X), np.isnan(X)
     filler = GapFiller.fit(table)
     values = to_floats(filler.fill(table))
-    assert_array_equal(values[~gaps], X[~gaps])
-    assert (values - full)[gaps].std() < 0.55 * full.std()
+    assert_array_equal(values[~missing], X[~missing])
+    assert (values - full)[missing].std() < 0.55 * full.std()
     for at in range(8):
         assert_array_equal(to_floats(filler.fill(table.take([at])))[0], values[at])
         expected = conditional(X[at], *moments(filler))[0]
         assert_allclose(values[at], expected.clip(filler.low, filler.high))
-    at = np.where(gaps.sum(axis=1) > 1, np.abs(values).max(axis=1), np.inf).argmin()
+    at = np.where(missing.sum(axis=1) > 1, np.abs(values).max(axis=1), np.inf).argmin()
     draws = to_floats(filler.fill(table.take(np.full(2000, at)), np.random.default_rng(0)))
     doubt = conditional(X[at], *moments(filler))[1]
     assert_allclose(draws.mean(axis=0), values[at], atol=0.1 * doubt.max() ** 0.5)
