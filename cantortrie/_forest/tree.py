@@ -314,10 +314,17 @@ def _interval(
             widths[end] = min(cut - ends[0], ends[1] - cut) or ends[1] - ends[0]
             ends[end], is_cut[end] = cut, True
     return Interval(
-        field, ends[0], ends[1], is_cut[0], is_cut[1], holds_missing if scale.has_gaps else None,
-        is_boolean=scale.is_boolean, printed_to=(widths[0], widths[1]),
-        takes_unseen=holds_missing, stored=stored,
-    )  # fmt: skip
+        field,
+        ends[0],
+        ends[1],
+        is_cut[0],
+        is_cut[1],
+        holds_missing if scale.has_gaps else None,
+        is_boolean=scale.is_boolean,
+        printed_to=(widths[0], widths[1]),
+        takes_unseen=holds_missing,
+        stored=stored,
+    )
 
 
 def _share(part: Interval, whole: Interval) -> Fraction:
