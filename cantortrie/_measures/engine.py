@@ -172,10 +172,10 @@ def build_index(pair_values: CellPairValues, cells: Cells, workers: Workers) -> 
             n_occupied.append(counts)
             occupied.append(found[: counts.sum()].copy())
         size *= FAN_OUT
-    groups = np.cumsum([0, *map(len, least_ids)]), np.concatenate(least_ids)
+    first_group, least_id = np.cumsum([0, *map(len, least_ids)]), np.concatenate(least_ids)
     first_occupied = np.append(0, np.cumsum(np.concatenate(n_occupied)))
-    slots = _to_slots(cells, pair_values.first_cell)
-    return RowIndex(cells, ids, *groups, np.concatenate(occupied), first_occupied, *slots)
+    all_occupied, slots = np.concatenate(occupied), _to_slots(cells, pair_values.first_cell)
+    return RowIndex(cells, ids, first_group, least_id, all_occupied, first_occupied, *slots)
 
 
 def _to_slots(cells: Cells, first_cell: Indices) -> tuple[NDArray[np.uint8], Indices, Indices]:
