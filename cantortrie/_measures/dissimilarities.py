@@ -404,3 +404,6 @@ def symmetrise(values: Floats) -> bool:
         was_symmetric &= bool((np.abs(upper - lower) <= slack).all())
         values[rows, columns], values[columns, rows] = mean, mean.T
     return was_symmetric
+
+
+NeighborGraph = PrecomputedGraph  # FORWARD

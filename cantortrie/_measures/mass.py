@@ -107,8 +107,8 @@ class MassDissimilarity(Measure):
         return self.import_state(MassState.from_forest(forest, self.class_aware, filler))
 
     def _set_attributes(self, state: MeasureState) -> None:
-        super()._set_attributes(state)
         self.forest_ = cast(MassState, state).forest
+        super()._set_attributes(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
