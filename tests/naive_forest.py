@@ -20,7 +20,7 @@ def points(draw, most=30):
     return np.random.default_rng(draw(st.integers(0, 999))).integers(-levels, levels, shape) / 4
 
 
-def worked_census():
+def worked_forest_counts():
     """The points 0, 1, 3, 7 of the classes a, a, a, b, cut at 5 and then at 0.5."""
     table = read_mixed([0, 1, 3, 7])
     splits = Splits(

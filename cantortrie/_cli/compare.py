@@ -40,12 +40,13 @@ from cantortrie._core.output import write_atomically
 from cantortrie._data.table import Column, reads_as_number
 from cantortrie._data.text import refuse_cells
 from cantortrie._draw.tree import format_of
-from cantortrie._files.cells import name_key, resolve_name
-from cantortrie._files.columns import (
+from cantortrie._files.cells import (
     MISSING_TEXT,
     as_categories,
     category_column,
+    name_key,
     read_label_column,
+    resolve_name,
 )
 from cantortrie._report.compare import to_text
 from cantortrie._report.json import to_dict

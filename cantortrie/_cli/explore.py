@@ -29,8 +29,14 @@ from cantortrie._data.table import Table
 from cantortrie._data.text import CURRENCY
 from cantortrie._data.units import to_pandas
 from cantortrie._explore import Exploration, check_length
-from cantortrie._files.cells import Cells, name_key
-from cantortrie._files.columns import as_categories, as_text, kind_of_cells, read_column
+from cantortrie._files.cells import (
+    Cells,
+    as_categories,
+    as_text,
+    kind_of_cells,
+    name_key,
+    read_column,
+)
 from cantortrie._report.explore import to_text
 from cantortrie._report.json import exploration_to_dict
 from cantortrie._report.wording import ColumnLeftOut, Origin

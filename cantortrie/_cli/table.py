@@ -17,12 +17,14 @@ from cantortrie._core.checks import listed
 from cantortrie._core.limits import check_shape
 from cantortrie._data.table import Table
 from cantortrie._data.text import Notation, refuse_cells
-from cantortrie._files.cells import Cells, name_key, resolve_name
-from cantortrie._files.columns import (
+from cantortrie._files.cells import (
+    Cells,
     as_categories,
     category_column,
     check_same_kind,
+    name_key,
     read_column,
+    resolve_name,
     stack_files,
 )
 from cantortrie._files.read import read_cells

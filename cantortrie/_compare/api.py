@@ -158,7 +158,7 @@ class Comparison:
 
         records = []
         for pair in self._study.tested_pairs:
-            test = pair.answer
+            test = pair.analysis
             assert test is not None
             rule = next((region.rule for region in test.regions if region.is_significant), None)
             figures = test.distance, test.verdict.pvalue, pair.adjusted_pvalue
@@ -345,14 +345,14 @@ def seed_of(random_state: Any) -> int:
 
 def as_comparison(study: Study) -> Comparison:
     """Wrap a study for the caller of either `compare`, and warn of identifier columns."""
-    for name in study.design.giveaways:
+    for name in study.design.identifiers:
         warnings.warn(identifier_warning(name, is_command=False), UserWarning, stacklevel=3)
     return Comparison(
         statistic=study.verdict.gain,
         pvalue=study.verdict.pvalue,
         groups=dict(study.groups),
         n_omitted=study.design.n_omitted,
-        n_labellings=study.verdict.n_labellings,
+        n_labellings=study.verdict.n_permutations,
         is_exhaustive=study.verdict.is_exhaustive,
         alpha=study.verdict.alpha,
         distance=study.distance,

@@ -24,11 +24,13 @@ from cantortrie._compare.result import (
     joint_pvalue,
 )
 from cantortrie._core.compiled import kernel
+from cantortrie._core.jobs import workers_for_rows
 from cantortrie._data.exact import Array, between, exact
+from cantortrie._data.ranks import RankedColumn
 from cantortrie._data.table import Column
 from cantortrie._data.units import roundest, to_text
 from cantortrie._report.wording import group_names, percent
-from cantortrie._rules.clauses import Floats, RankedColumn, for_rows
+from cantortrie._rules.clauses import Floats
 
 # More distinct values are merged into this many bins of equal mass, which trades the precision of a
 # distance against its cost with many groups. Of more categories, the rarest are pooled.
@@ -85,7 +87,9 @@ def column_changes(
         pvalue = joint_pvalue(float(pvalues[at]), bound, verdict.is_exhaustive)
         return describe_column(data.table.columns[at], ranked, shares, weights, pvalue)
 
-    varying = list(for_rows(data.workers, len(data.table)).map(describe, data.ranked, "Columns"))
+    varying = list(
+        workers_for_rows(data.workers, len(data.table)).map(describe, data.ranked, "Columns")
+    )
     return as_reported(varying, data.table.schema.names, data.groups.classes, verdict)
 
 

@@ -19,12 +19,12 @@ from cantortrie._core.jobs import ALONE, Workers
 from cantortrie._core.limits import MAX_GROUPS, MAX_LEVELS, MAX_RESAMPLES
 from cantortrie._data.exact import Array, exact
 from cantortrie._data.labels import Labels, check_same_order, is_one_label, read_labels
+from cantortrie._data.ranks import RankedColumn, rank_columns
 from cantortrie._data.read import read_mixed, read_table
 from cantortrie._data.table import Column, Table, concatenate, match_together
 from cantortrie._data.text import are_levels, suspect_text
 from cantortrie._data.units import to_text
-from cantortrie._rules.clauses import RankedColumn, rank_columns
-from cantortrie._rules.goals import Trial
+from cantortrie._rules.goals import Randomization
 
 NAN_POLICIES = ("raise", "omit", "keep")
 # The arguments that give one value for each row, and what such a value is called.
@@ -195,11 +195,9 @@ class Grouped:
         return Table(first + self.table.columns, self.table.named)
 
     @property
-    def randomization(self) -> Trial:
+    def randomization(self) -> Randomization:
         """How the rows were assigned to the groups, which the rule search must allow for."""
-        return Trial(self.groups.codes, self.block_codes, self.units)
-
-    trial = randomization  # FORWARD
+        return Randomization(self.groups.codes, self.block_codes, self.units)
 
     @property
     def block_codes(self) -> NDArray[np.int32] | None:
@@ -415,9 +413,6 @@ def identifier_columns(data: Grouped) -> tuple[Any, ...]:
         return ()
     found = (each for each in data.ranked if _is_serial(data, each) and _separates(data, each))
     return tuple(data.table.columns[each.position].name for each in found)
-
-
-giveaways = identifier_columns  # FORWARD
 
 
 def _is_serial(data: Grouped, ranked: RankedColumn) -> bool:

@@ -69,7 +69,7 @@ def summarise_divergence(data: Grouped, max_level: int | None) -> DivergenceSumm
         capped=capped,
         shared_points=shared,
         mixed_cells=int(found[0].unresolved.sum()),
-        is_saturated=Saturation.of(store, 0, 1).is_reached,
+        is_saturated=Saturation.from_store(store, 0, 1).is_reached,
         bounds={column.name: _bounds(column) for column in table.columns},
         open_sets=tuple(_open_set(store, side, found[side], counts) for side in range(2)),
     )

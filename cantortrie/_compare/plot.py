@@ -196,7 +196,7 @@ def _distance_panel(study: Study) -> list[_Panel]:
     for pair in study.pairs:
         group, differs = pair.groups[1], pair.adjusted_pvalue <= study.verdict.alpha
         is_tested = group not in study.design.untested
-        distance = pair.answer.distance if pair.answer and is_tested else math.nan
+        distance = pair.analysis.distance if pair.analysis and is_tested else math.nan
         estimates.append(_Estimate(str(group), differs, distance, 0, distance))
     (reference,) = wording.group_names([study.design.reference])
     return [(f"Distance from {reference} (hollow: not significant)", estimates, True)]

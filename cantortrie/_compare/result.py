@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._compare.design import Grouped, Options, giveaways, is_categorical
+from cantortrie._compare.design import Grouped, Options, identifier_columns, is_categorical
 from cantortrie._data.table import Table
 from cantortrie._tree.box import Box
 
@@ -48,7 +48,7 @@ class Verdict:
     ----------
     gain : float
         The code gain, in bits.
-    n_labellings : int
+    n_permutations : int
         The permutations that were evaluated, the observed one included.
     is_exhaustive : bool
         Whether those are all the distinct permutations.
@@ -59,7 +59,7 @@ class Verdict:
     pvalue: float
     alpha: float
     gain: float
-    n_labellings: int
+    n_permutations: int
     is_exhaustive: bool
     least_pvalue: float
     stopped_early: bool
@@ -263,7 +263,7 @@ class Pair:
 
     Attributes
     ----------
-    answer : Analysis or None
+    analysis : Analysis or None
         The pair's own test, if it was tested.
     adjusted_pvalue, least_pvalue : float
         Its p-value, and the lowest that any permutation could give, both adjusted for the number
@@ -273,7 +273,7 @@ class Pair:
     """
 
     groups: tuple[Any, ...]
-    answer: Analysis | None = None
+    analysis: Analysis | None = None
     adjusted_pvalue: float = 1.0
     least_pvalue: float = 0.0
     divergence: DivergenceSummary | str = "it was not asked for"
@@ -287,11 +287,11 @@ class Design:
     by, within, unit : column name or None
     outcomes, columns, categorical_columns : tuple of column names
         Columns that have no values are left out.
-    n_omitted, rows_with_gaps : int
+    n_omitted, n_incomplete_rows : int
         The rows that were dropped for missing values, and those that were kept despite them.
-    sought : group or None
+    excess : group or None
         The only group whose regions are listed.
-    giveaways : tuple
+    identifiers : tuple
         The columns, such as a row number, that reveal the groups through the order of the rows.
     untested : tuple
         The groups for which no difference could have been significant.
@@ -301,7 +301,7 @@ class Design:
 
     def __init__(self, data: Grouped, options: Options, untested: Iterable[Any]) -> None:
         self.by, self.within, self.unit = map(data.role_names.get, ("by", "within", "unit"))
-        self.reference, self.sought, self.seed = options.reference, options.excess, options.seed
+        self.reference, self.excess, self.seed = options.reference, options.excess, options.seed
         self.outcomes = data.table.schema.names if data.has_outcome else ()
         self.n_units = None if data.units is None else int(data.units.max()) + 1
         self.n_blocks = len(data.blocks.classes)
@@ -310,7 +310,7 @@ class Design:
         self.columns = tuple(column.name for column in filled)
         self.categorical_columns = tuple(column.name for column in filled if is_categorical(column))
         is_complete = Table(tuple(filled) or data.table.columns).complete_rows()
-        self.rows_with_gaps = int(np.count_nonzero(~is_complete))
-        self.giveaways = giveaways(data)
+        self.n_incomplete_rows = int(np.count_nonzero(~is_complete))
+        self.identifiers = identifier_columns(data)
         self.untested = tuple(untested)
         self.n_sampled: int | None = None

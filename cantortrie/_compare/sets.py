@@ -1,6 +1,6 @@
 """`SetClassifier`, which gives a set of rows the class that it is most like."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from cantortrie._core.checks import check_choice, check_integer, generator
 from cantortrie._core.limits import MAX_LEVELS, check_counts
 from cantortrie._data.estimator import TableEstimator, read_classes
 from cantortrie._data.labels import Labels
-from cantortrie._data.read import numeric
+from cantortrie._data.read import read_numeric
 from cantortrie._data.table import Schema, Table, concatenate
 from cantortrie._trie.build import TrieStore
 from cantortrie._trie.divergence import Saturation, symmetric_divergence
@@ -32,6 +32,7 @@ class SetState:
         return self.rows.schema
 
 
+@dataclass(eq=False, repr=False)
 class SetClassifier(TableEstimator[SetState]):
     """Give one class to a set of rows that are known to share it.
 
@@ -60,16 +61,10 @@ class SetClassifier(TableEstimator[SetState]):
     'b'
     """
 
-    def __init__(
-        self,
-        method: str = "coding_divergence",
-        *,
-        max_level: int | None = 10,
-        random_state: Any = None,
-    ) -> None:
-        self.method = method
-        self.max_level = max_level
-        self.random_state = random_state
+    method: str = "coding_divergence"
+    _: KW_ONLY
+    max_level: int | None = 10
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keep the labelled rows. All the work is done for each set.
@@ -116,7 +111,7 @@ class SetClassifier(TableEstimator[SetState]):
         scores = self._divergences(store)
         *tied, best = (code for code, score in enumerate(scores) if score == max(scores))
         if tied:
-            Saturation.of(store, best, len(classes)).warn("method='code_gain'")
+            Saturation.from_store(store, best, len(classes)).warn("method='code_gain'")
         return classes[best]
 
     def _set_attributes(self, state: SetState) -> None:
@@ -129,11 +124,13 @@ class SetClassifier(TableEstimator[SetState]):
         check_choice(self.method, "method", ("coding_divergence", "code_gain"))
         if self.max_level is not None:
             check_integer(self.max_level, "max_level", 1, MAX_LEVELS)
-        return table if self.method == "code_gain" else numeric(table, argument)
+        return table if self.method == "code_gain" else read_numeric(table, argument)
 
     def _trie(self, rows: Table) -> TrieStore:
         """Build one trie, in which the set is a further class."""
-        fitted = numeric(self._state.rows, "X")  # They may have been fitted for the other method.
+        fitted = read_numeric(
+            self._state.rows, "X"
+        )  # They may have been fitted for the other method.
         table, last = concatenate([fitted, rows]), len(self._state.labels.classes)
         codes = np.append(self._state.labels.codes, np.full(len(rows), last, dtype=np.int32))
         labels = Labels(tuple(range(last + 1)), codes)

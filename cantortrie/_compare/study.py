@@ -107,18 +107,6 @@ class Study(Analysis):
             return f"there are over {_MOST_GROUPS_WITH_DIVERGENCE} groups"
         return summarise_divergence(self.data.only(pair), self.options.max_level)
 
-    # FORWARD: from here to the end of the class.
-    def summary(self) -> "Study":
-        """Return the study."""
-        return self
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("page", "plot_image", "trie_image"):
-            raise AttributeError(name)
-        from cantortrie._compare import api
-
-        return partial(getattr(api, name), self)
-
 
 def run_study(data: Grouped, options: Options) -> Study:
     """Compare the groups. Nothing is warned of; the study's design lists what deserves it."""
@@ -152,8 +140,10 @@ def _test_groups(data: Grouped, options: Options) -> tuple[Analysis, tuple[Pair,
 def analyse(data: Grouped, options: Options, finder: RegionFinder | None = None) -> Analysis:
     """Run the rule search and the permutation test. ``finder`` may have been built already."""
     alpha, workers = float(options.alpha), options.workers
-    finder = finder or RegionFinder(data.table, data.ranked, data.trial, workers)
-    outcomes = data.has_outcome and OutcomeFinder(data.covariates, data.table, data.trial, workers)
+    finder = finder or RegionFinder(data.table, data.ranked, data.randomization, workers)
+    outcomes = data.has_outcome and OutcomeFinder(
+        data.covariates, data.table, data.randomization, workers
+    )
     search = partial((outcomes or finder).regions, options.max_conditions, options.min_rows)
     # The test needs only the best rule. The search goes on only if the groups differ.
     rules = search()
@@ -205,8 +195,8 @@ def _against_reference(data: Grouped, options: Options) -> Iterator[Analysis]:
         analysis = analyse(data.only((options.reference, group)), options)
         test = analysis.verdict
         # Only a p-value near the lowest possible is retested, so none comes out low more often.
-        lacks_resamples = level < test.pvalue <= _RETEST_UP_TO / test.n_labellings
-        if lacks_resamples and not test.is_exhaustive and needed > test.n_labellings:
+        lacks_resamples = level < test.pvalue <= _RETEST_UP_TO / test.n_permutations
+        if lacks_resamples and not test.is_exhaustive and needed > test.n_permutations:
             analysis = analyse(analysis.data, replace(options, n_resamples=needed))
         yield analysis
 
@@ -216,7 +206,7 @@ def _combined(data: Grouped, pairs: Sequence[Pair]) -> Analysis:
 
     Each group that differs contributes its best region, the farthest group first.
     """
-    tests = [(pair.adjusted_pvalue, pair.answer) for pair in pairs if pair.answer]
+    tests = [(pair.adjusted_pvalue, pair.analysis) for pair in pairs if pair.analysis]
     pvalue, strongest = min(tests, key=lambda test: (test[0], test[1].verdict.pvalue))
     least = min(pair.least_pvalue for pair in pairs)
     verdict = replace(strongest.verdict, pvalue=pvalue, least_pvalue=least)
@@ -252,7 +242,7 @@ def _adjusted(tests: Iterable[Analysis]) -> tuple[Pair, ...]:
     """Adjust the tests of some pairs for their number."""
     analyses = list(tests)
     # Two groups that share no block have one permutation, which is no test to adjust for.
-    pvalues = {each: each.verdict.pvalue for each in analyses if each.verdict.n_labellings > 1}
+    pvalues = {each: each.verdict.pvalue for each in analyses if each.verdict.n_permutations > 1}
     adjusted = dict(zip(pvalues, holm(list(pvalues.values())), strict=True))
     return tuple(
         Pair(tuple(each.groups), each, adjusted.get(each, 1.0), _least_pvalue(each, len(pvalues)))

@@ -94,7 +94,7 @@ def _mark_as_worker() -> None:
     _this_thread.is_worker = True
 
 
-def for_rows(workers: Workers, n_rows: int) -> Workers:
+def workers_for_rows(workers: Workers, n_rows: int) -> Workers:
     """Return the workers for single passes over some rows, which are too brief to show progress."""
     return replace(workers, verbose=False) if n_rows >= _ROWS_FOR_THREADS else ALONE
 

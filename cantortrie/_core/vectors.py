@@ -106,7 +106,7 @@ def add(typing: Any, total: Any, term: Any) -> Any:
 
 
 @intrinsic
-def add_capped(typing: Any, total: Any, term: Any) -> Any:
+def add_saturating(typing: Any, total: Any, term: Any) -> Any:
     """Add a vector to a sum of integers, which stops at its largest value and never wraps."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -120,7 +120,7 @@ def add_capped(typing: Any, total: Any, term: Any) -> Any:
 
 
 @intrinsic
-def add_looked_up(typing: Any, total: Any, table: Any, indices: Any, row: Any) -> Any:
+def add_gathered(typing: Any, total: Any, table: Any, indices: Any, row: Any) -> Any:
     """Add ``table[indices[row]]`` to a sum of floats. The indices have 32 bits.
 
     Each lane is loaded by itself, which is faster than most processors' gather instructions.
@@ -156,7 +156,7 @@ def subtract_product(typing: Any, total: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
-def scaled_excess(typing: Any, values: Any, lows: Any, factors: Any, caps: Any) -> Any:
+def quantize(typing: Any, values: Any, lows: Any, factors: Any, caps: Any) -> Any:
     """Return ``min(floor((values - lows) * factors), caps)`` as integers. NaN gives the cap."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -191,7 +191,7 @@ def where(typing: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
 
 
 @intrinsic
-def any_marked(typing: Any, mask: Any) -> Any:
+def any_true(typing: Any, mask: Any) -> Any:
     """Tell whether any lane of a mask is true."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._core.compiled import kernel
-from cantortrie._core.jobs import ALONE, Workers, for_rows
+from cantortrie._core.jobs import ALONE, Workers, workers_for_rows
 from cantortrie._data.exact import Array
 from cantortrie._data.table import Column, Table
 
@@ -71,7 +71,7 @@ class RankedColumn:
 
 def rank_columns(table: Table, workers: Workers = ALONE) -> list[RankedColumn]:
     """Rank the columns of a table, and leave out the constant ones."""
-    ranked = for_rows(workers, len(table)).map(
+    ranked = workers_for_rows(workers, len(table)).map(
         lambda at: rank_column(table.columns[at], at), range(len(table.columns)), "Ranking"
     )
     return [column for column in ranked if column.n_values + column.has_missing > 1]

@@ -61,9 +61,6 @@ def read_numeric(X: Any, argument: str = "X", schema: Schema | None = None) -> T
     return table if schema is None else table.matched_to(schema, argument)
 
 
-numeric = read_numeric  # FORWARD
-
-
 def read_some(
     X: Any, argument: str, schema: Schema, wanted: Sequence[int]
 ) -> tuple[int, tuple[Column, ...]]:

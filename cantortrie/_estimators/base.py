@@ -20,14 +20,15 @@ from cantortrie._data.estimator import DuplicateFinder, TableEstimator
 from cantortrie._data.ranks import by_content, rank_columns
 from cantortrie._data.table import Schema, Table
 from cantortrie._forest.keys import LOWEST, MISSING, Space
-from cantortrie._measures.dissimilarities import Dissimilarities, Indices
+from cantortrie._measures.dissimilarities import Dissimilarities
+from cantortrie._measures.engine import Indices
 from cantortrie._measures.mass import MassDissimilarity
 from cantortrie._measures.measure import LearnedMetric, Measure
-from cantortrie._measures.resolve import resolve, tagged_for
+from cantortrie._measures.resolve import resolve, tags_for_metric
 from cantortrie._rules.beam import RuleSpace
-from cantortrie._rules.clauses import Boxes
+from cantortrie._rules.clauses import BoxWriter
 from cantortrie._rules.explain import RowExplainer
-from cantortrie._rules.goals import rule_of_members
+from cantortrie._rules.goals import best_cluster_rule
 from cantortrie._tree.box import Box
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ class MeasureEstimator(TableEstimator[RowsState]):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        return tags if self.measure is None else tagged_for(tags, self.measure)
+        return tags if self.measure is None else tags_for_metric(tags, self.measure)
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,11 +216,11 @@ def describe_clusters(
     clusters, groups = np.unique(labels, return_inverse=True)
     columns, _ = by_content(rank_columns(table), table.schema.names, groups.astype(np.int32))
     # If no column varies, there is nothing to search, and every rule is "all rows".
-    space, boxes = RuleSpace(columns) if columns else None, Boxes(table, columns)
+    space, boxes = RuleSpace(columns) if columns else None, BoxWriter(table, columns)
     records = []
     for cluster in clusters[clusters >= 0]:
         is_member = labels == cluster
-        clauses = rule_of_members(space, is_member, max_conditions) if space else ()
+        clauses = best_cluster_rule(space, is_member, max_conditions) if space else ()
         inside = space.holds(clauses) if space and clauses else np.ones_like(is_member)
         box, hits, size = boxes.box(clauses), (inside & is_member).sum(), is_member.sum()
         records.append((cluster, _text(box), box, hits / inside.sum(), hits / size, size))

@@ -5,7 +5,7 @@ clusters. docs/clusters.md describes the method.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -18,13 +18,8 @@ from scipy.sparse.linalg import eigsh
 from cantortrie._core.checks import check_integer, generator
 from cantortrie._data.table import Table
 from cantortrie._estimators.base import AnyMeasure, Clusterer, Clusters, as_table, is_auto
-from cantortrie._measures.dissimilarities import (
-    Dissimilarities,
-    Floats,
-    Indices,
-    row_blocks,
-    to_floats,
-)
+from cantortrie._measures.dissimilarities import Dissimilarities, Floats, row_blocks, to_floats
+from cantortrie._measures.engine import Indices
 from cantortrie._measures.mass import MassDissimilarity
 
 # Limits on the cost
@@ -52,6 +47,7 @@ _SHORTEST_CURVE = 80  # Fewer rows have too few neighbourhoods for three eigenve
 _CURVE_SLACK = 0.19  # The relative tolerance in comparing a graph's spectrum with a curve's.
 
 
+@dataclass(eq=False, repr=False)
 class MassClustering(Clusterer):
     """Find clusters of any shape and density, and their number, with nothing to tune.
 
@@ -86,20 +82,12 @@ class MassClustering(Clusterer):
     3
     """
 
-    def __init__(
-        self,
-        measure: AnyMeasure = None,
-        n_clusters: int | str = "auto",
-        *,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.measure = measure
-        self.n_clusters = n_clusters
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    measure: AnyMeasure = None
+    n_clusters: int | str = "auto"
+    _: KW_ONLY
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the measure, and cluster the rows.

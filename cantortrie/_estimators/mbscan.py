@@ -4,6 +4,7 @@ The estimator comes first, then the choice of its radius, and then the clusterin
 handles many radii in one pass over the close pairs.
 """
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self, cast
 
 import numpy as np
@@ -38,6 +39,7 @@ _COARSE_RESOLUTION = 0.4
 _LEAST_SHARE_TIED = 0.9  # Groups of duplicates are the clusters only if few rows are outside them.
 
 
+@dataclass(eq=False, repr=False)
 class MBSCAN(Clusterer):
     """DBSCAN on a data-dependent measure, so that one radius suits clusters of unequal density.
 
@@ -85,22 +87,13 @@ class MBSCAN(Clusterer):
     [0, 0, 0, 0, 1, 1, 1, 1]
     """
 
-    def __init__(
-        self,
-        measure: AnyMeasure = None,
-        *,
-        mu: float | str = "auto",
-        min_samples: int = 5,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.measure = measure
-        self.mu = mu
-        self.min_samples = min_samples
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    measure: AnyMeasure = None
+    _: KW_ONLY
+    mu: float | str = "auto"
+    min_samples: int = 5
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the measure, and cluster the rows.

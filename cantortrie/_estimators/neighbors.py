@@ -3,7 +3,7 @@
 The classifier is kLMN, for k lowest-mass neighbours (Ting et al., Machine Learning 2019).
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,7 @@ from cantortrie._estimators.base import AnyMeasure, FittedRows, MeasureEstimator
 _BYTES_TO_MIRROR_AN_EDGE = 160
 
 
+@dataclass(eq=False, repr=False)
 class NeighborsTransformer(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, MeasureEstimator[FittedRows]
 ):
@@ -62,22 +63,13 @@ class NeighborsTransformer(
     [5.5]
     """
 
-    def __init__(
-        self,
-        measure: AnyMeasure = None,
-        *,
-        n_neighbors: int = 5,
-        symmetric: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.measure = measure
-        self.n_neighbors = n_neighbors
-        self.symmetric = symmetric
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    measure: AnyMeasure = None
+    _: KW_ONLY
+    n_neighbors: int = 5
+    symmetric: bool = False
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the measure.
@@ -142,6 +134,7 @@ class ClassifierState(FittedRows):
     codes: NDArray[np.int32]
 
 
+@dataclass(eq=False, repr=False)
 class LMNClassifier(ClassifierMixin, MeasureEstimator[ClassifierState]):
     """Classify a row by the vote of its least dissimilar training rows (kLMN).
 
@@ -171,20 +164,12 @@ class LMNClassifier(ClassifierMixin, MeasureEstimator[ClassifierState]):
     ['a', 'b']
     """
 
-    def __init__(
-        self,
-        measure: AnyMeasure = None,
-        *,
-        n_neighbors: int = 5,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.measure = measure
-        self.n_neighbors = n_neighbors
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    measure: AnyMeasure = None
+    _: KW_ONLY
+    n_neighbors: int = 5
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the measure, and keep the labels.

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -99,6 +99,7 @@ class Detector(OutlierMixin, TableEstimator[DetectorState], ABC):
         super()._set_attributes(state)
 
 
+@dataclass(eq=False, repr=False)
 class IsolationDetector(Detector[IsolationState]):
     """Isolation Forest (Liu, Ting and Zhou, ICDM 2008): outliers are isolated in few splits.
 
@@ -129,24 +130,14 @@ class IsolationDetector(Detector[IsolationState]):
     [1, 1, 1, 1, -1]
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        max_samples: int | float | str = "auto",
-        max_depth: int | str | None = "auto",
-        contamination: float | str = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.max_samples = max_samples
-        self.max_depth = max_depth
-        self.contamination = contamination
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    n_estimators: int = 100
+    _: KW_ONLY
+    max_samples: int | float | str = "auto"
+    max_depth: int | str | None = "auto"
+    contamination: float | str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Grow the trees, and set the threshold.
@@ -213,6 +204,7 @@ class LMNState(FittedRows):
         return TableDuplicates(self.table)
 
 
+@dataclass(eq=False, repr=False)
 class LMNDetector(Detector[LMNState], MeasureEstimator[LMNState]):
     """Find outliers by the dissimilarity to their k-th nearest row (M-kNN; Ting et al., KDD 2016).
 
@@ -251,22 +243,13 @@ class LMNDetector(Detector[LMNState], MeasureEstimator[LMNState]):
     [1, 1, 1, 1, -1]
     """
 
-    def __init__(
-        self,
-        measure: AnyMeasure = None,
-        *,
-        n_neighbors: int = 5,
-        contamination: float = 0.1,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.measure = measure
-        self.n_neighbors = n_neighbors
-        self.contamination = contamination
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    measure: AnyMeasure = None
+    _: KW_ONLY
+    n_neighbors: int = 5
+    contamination: float = 0.1
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the measure, and set the threshold.

@@ -1,4 +1,4 @@
 """Reading text files, workbooks and Parquet into typed columns.
 
-`read` turns a file into `Cells`, whose header `cells` finds, and `columns` gives each its type.
+`read` turns a file into `Cells`, and `cells` finds their header and gives each column its type.
 """

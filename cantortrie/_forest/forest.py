@@ -1,5 +1,6 @@
 """`PartitionForest`, the estimator that holds many random isolation trees over the same rows."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from cantortrie._forest.grow import grow
 from cantortrie._forest.tree import ForestCounts, PartitionTree
 
 
+@dataclass(eq=False, repr=False)
 class PartitionForest(TableEstimator[ForestCounts]):
     """Random isolation trees, each grown from its own subsample and counting all the rows.
 
@@ -41,24 +43,13 @@ class PartitionForest(TableEstimator[ForestCounts]):
     ({'a': 3, 'b': 1}, (2, 3))
     """
 
-    _trees: tuple[PartitionTree, ...]
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        max_samples: int | float | str = "auto",
-        max_depth: int | str | None = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.max_samples = max_samples
-        self.max_depth = max_depth
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    n_estimators: int = 100
+    _: KW_ONLY
+    max_samples: int | float | str = "auto"
+    max_depth: int | str | None = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Grow the trees, and count the rows in them.
@@ -101,7 +92,7 @@ class PartitionForest(TableEstimator[ForestCounts]):
         return self._state.splits.cells(table, workers).astype(np.int32)
 
     def _set_attributes(self, state: ForestCounts) -> None:
-        self._trees = ()
+        self._trees: tuple[PartitionTree, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
         # The trees are views of the state, and pickling them would copy its arrays.

@@ -72,8 +72,6 @@ class Subsamples:
         rows, samples = np.unique(drawn, return_inverse=True)
         return cls(rows, samples.reshape(drawn.shape), seeds)
 
-    of = draw  # FORWARD
-
 
 def grow(
     rows: RowSource,
@@ -89,10 +87,10 @@ def grow(
     limit = depth_limit(max_depth, size)
     subsamples = Subsamples.draw(len(rows), n_trees, size, random_state)
     space = space or Space.from_table(cast(Table, rows))
-    return grow_drawn(space, rows.take(subsamples.rows), subsamples, limit, workers)
+    return grow_from_subsamples(space, rows.take(subsamples.rows), subsamples, limit, workers)
 
 
-def grow_drawn(
+def grow_from_subsamples(
     space: Space, sampled: Table, subsamples: Subsamples, limit: int, workers: Workers
 ) -> Splits:
     """Grow a tree from each subsample, to a depth ``limit``.

@@ -152,8 +152,6 @@ class Space:
         """Find the range or the categories of each column."""
         return cls(table.schema, tuple(map(KeyScale.from_column, table.columns)))
 
-    of = from_table  # FORWARD
-
     @cached_property
     def is_nominal(self) -> NDArray[np.bool_]:
         """Which columns hold categories that have no order."""

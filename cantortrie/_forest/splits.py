@@ -47,9 +47,6 @@ class TreeLinks(NamedTuple):
     first_leaf: NDArray[np.intp]  # Each tree's first position in `leaves`, and then their number.
 
 
-Layout = TreeLinks  # FORWARD
-
-
 @dataclass(frozen=True, eq=False)
 class Splits:
     """Full binary trees, one after another, each in preorder.

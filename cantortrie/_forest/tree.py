@@ -126,8 +126,6 @@ class ForestCounts:
         counts = count_rows(splits, leaves, labels.codes, n_classes, Workers(workers.n_jobs))
         return cls(splits, table, labels, leaves, counts)
 
-    take = from_table  # FORWARD
-
     @classmethod
     def without_rows(
         cls, splits: Splits, model: Table, classes: tuple[Any, ...], counts: Int32s
@@ -162,7 +160,7 @@ class RandomPartition:
 
     alphabet = "01"
     level_length = 1
-    bottomless = False
+    has_infinite_depth = False
 
     @cached_property
     def words(self) -> list[str]:
@@ -189,9 +187,7 @@ class RandomPartition:
         words = [self.words[node][:depth] for node in self.splits.layout.leaves[leaves.astype(int)]]
         return np.array(words, dtype="S")[inverse]
 
-    spell = encode  # FORWARD
-
-    def word_of(self, point: Any, depth: int) -> str | None:
+    def encode_one(self, point: Any, depth: int) -> str | None:
         """Return None, so that the caller reads the point as a table and uses `encode`."""
         return None
 
@@ -350,10 +346,10 @@ def count_rows(
     size = max(_CELLS_PER_JOB, 8 * total.size) // splits.n_trees
     for counts in workers.map(count, spans(len(leaves), size), "Counting rows"):
         total += counts
-    return counts_above(splits, total.T)
+    return node_counts_from_leaves(splits, total.T)
 
 
-def counts_above(splits: Splits, in_leaves: Int32s) -> Int32s:
+def node_counts_from_leaves(splits: Splits, in_leaves: Int32s) -> Int32s:
     """Return the counts in all nodes, given those in the leaves."""
     layout = splits.layout
     counts = np.zeros((len(layout.end), in_leaves.shape[1]), dtype=np.int32)

@@ -79,9 +79,6 @@ class Dissimilarities(ABC):
         """Return the object whose fields are to be saved."""
         return self
 
-    def import_state(self, state: Any) -> Any:  # FORWARD
-        return state  # FORWARD
-
     def block(self, rows: Indices, columns: Indices) -> Floats:
         """Return a new array with the values between some rows and some others."""
         return self._between(self.placed[rows], self.placed[columns])
@@ -166,8 +163,6 @@ class Dissimilarities(ABC):
         if self.metric == "precomputed" or sparse.issparse(self.placed):
             return np.arange(len(rows))
         return np.asarray(np.unique(self.placed[rows], axis=0, return_inverse=True)[1].ravel())
-
-    twins = duplicate_ids  # FORWARD
 
     @property
     def everyone(self) -> Indices:
@@ -404,6 +399,3 @@ def symmetrise(values: Floats) -> bool:
         was_symmetric &= bool((np.abs(upper - lower) <= slack).all())
         values[rows, columns], values[columns, rows] = mean, mean.T
     return was_symmetric
-
-
-NeighborGraph = PrecomputedGraph  # FORWARD

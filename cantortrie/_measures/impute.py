@@ -15,7 +15,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from cantortrie._data.exact import Array, join, tick
 from cantortrie._data.table import Column, Field, Kind, Table
-from cantortrie._measures.dissimilarities import Floats, Indices, quantities, row_blocks
+from cantortrie._measures.dissimilarities import Floats, quantities, row_blocks
+from cantortrie._measures.engine import Indices
 
 Random = np.random.Generator | None  # None asks for means in place of random draws.
 Mask = NDArray[np.bool_]
@@ -34,7 +35,7 @@ _KINDS: dict[str, Kind] = {"M": "date", "m": "duration"}
 
 
 @dataclass(frozen=True, eq=False)
-class GapFiller:
+class GaussianImputer:
     """Imputes missing values from one Gaussian. Dates and durations count in seconds.
 
     Attributes

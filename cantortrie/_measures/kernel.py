@@ -4,7 +4,7 @@ Its partitions are isolation trees, or the Voronoi cells and balls of `centres`.
 cells is only whether they are the same.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -15,7 +15,13 @@ from cantortrie._core.checks import check_choice
 from cantortrie._core.jobs import Workers
 from cantortrie._core.limits import check_memory
 from cantortrie._core.vectors import WIDTH
-from cantortrie._forest.grow import RowSource, Subsamples, depth_limit, grow_drawn, sample_size
+from cantortrie._forest.grow import (
+    RowSource,
+    Subsamples,
+    depth_limit,
+    grow_from_subsamples,
+    sample_size,
+)
 from cantortrie._forest.keys import Space
 from cantortrie._forest.splits import Cells, Splits
 from cantortrie._measures.centres import Centres, check_numeric
@@ -29,6 +35,7 @@ _AUTO_SIZE = 16
 EUCLIDEAN_PARTITIONS = ("voronoi", "ball")
 
 
+@dataclass(eq=False, repr=False)
 class IsolationKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measure):
     """The share of random partitions in which two points lie in one cell.
 
@@ -64,24 +71,14 @@ class IsolationKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measure
     [[1.0, 0.0]]
     """
 
-    def __init__(
-        self,
-        partition: str = "tree",
-        *,
-        n_estimators: int = 100,
-        max_samples: int | float | str = "auto",
-        max_depth: int | str | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.partition = partition
-        self.n_estimators = n_estimators
-        self.max_samples = max_samples
-        self.max_depth = max_depth
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    partition: str = "tree"
+    _: KW_ONLY
+    n_estimators: int = 100
+    max_samples: int | float | str = "auto"
+    max_depth: int | str | None = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Draw the partitions, and place the rows in them.
@@ -158,7 +155,9 @@ def draw_partitions(kernel: IsolationKernel, rows: RowSource, space: Space) -> S
     limit = depth_limit(kernel.max_depth, subsamples.samples.shape[1])
     sampled = rows.take(subsamples.rows)
     if kernel.partition == "tree":
-        return grow_drawn(space, sampled, subsamples, limit, Workers(kernel.n_jobs, kernel.verbose))
+        return grow_from_subsamples(
+            space, sampled, subsamples, limit, Workers(kernel.n_jobs, kernel.verbose)
+        )
     return Centres.from_subsamples(space, sampled, subsamples, kernel.partition == "ball")
 
 

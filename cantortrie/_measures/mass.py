@@ -4,7 +4,7 @@ The *mass* of a node is its number of fitted rows. The partitions are the trees 
 term of two leaves is the mass of their lowest common ancestor.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self, cast
 
 import numpy as np
@@ -22,7 +22,7 @@ from cantortrie._forest.keys import Space
 from cantortrie._forest.splits import Cells, Splits
 from cantortrie._forest.tree import ForestCounts
 from cantortrie._measures.engine import CellPairValues, Floats, Indices, Terms, Tile, check_matrix
-from cantortrie._measures.impute import GapFiller
+from cantortrie._measures.impute import GaussianImputer
 from cantortrie._measures.measure import Measure, MeasureState
 
 # A node's class shares are smoothed as if it held this many more rows with its parent's shares.
@@ -30,6 +30,7 @@ from cantortrie._measures.measure import Measure, MeasureState
 _PRIOR_ROWS = 5
 
 
+@dataclass(eq=False, repr=False)
 class MassDissimilarity(Measure):
     """The share of the fitted rows in the smallest region that holds two points.
 
@@ -68,26 +69,15 @@ class MassDissimilarity(Measure):
     True
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        class_aware: bool = False,
-        missing: str = "split",
-        max_samples: int | float | str = "auto",
-        max_depth: int | str | None = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.class_aware = class_aware
-        self.missing = missing
-        self.max_samples = max_samples
-        self.max_depth = max_depth
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    n_estimators: int = 100
+    _: KW_ONLY
+    class_aware: bool = False
+    missing: str = "split"
+    max_samples: int | float | str = "auto"
+    max_depth: int | str | None = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Grow the trees, and count the rows in them.
@@ -102,7 +92,7 @@ class MassDissimilarity(Measure):
         """
         table = self._read_for_fit(X)
         labels = labels_to_count(self, X, y, len(table))
-        filler = GapFiller.fit(table) if imputes(self) else None
+        filler = GaussianImputer.fit(table) if imputes(self) else None
         forest = new_forest(self).fit(table if filler is None else filler.fill(table), labels)
         return self.import_state(MassState.from_forest(forest, self.class_aware, filler))
 
@@ -178,7 +168,7 @@ class _ImputingSplits:
     """The `Partitions` of trees that take rows once their missing values are imputed."""
 
     splits: Splits
-    filler: GapFiller
+    filler: GaussianImputer
 
     @property
     def space(self) -> Space:
@@ -200,19 +190,17 @@ class MassState(MeasureState):
     """The state of a mass-based dissimilarity, with the forest that it is read from."""
 
     forest: PartitionForest
-    filler: GapFiller | None
+    filler: GaussianImputer | None
 
     @classmethod
     def from_forest(
-        cls, forest: PartitionForest, class_aware: bool, filler: GapFiller | None = None
+        cls, forest: PartitionForest, class_aware: bool, filler: GaussianImputer | None = None
     ) -> "MassState":
         """Read the masses off a forest. With a ``filler``, the forest holds the imputed rows."""
         counts = forest.export_state()
         pair_values = _pair_masses(counts, class_aware)
         trees = counts.splits if filler is None else _ImputingSplits(counts.splits, filler)
         return cls(trees, pair_values, counts.leaves, int(counts.mass[0]), forest, filler)
-
-    of = from_forest  # FORWARD
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from cantortrie._core.checks import check_flag, check_integer, check_number
 from cantortrie._core.jobs import Workers
 from cantortrie._core.limits import check_memory
 from cantortrie._data.estimator import FittedState, TableEstimator, read_like
-from cantortrie._data.read import numeric
+from cantortrie._data.read import read_numeric
 from cantortrie._data.table import Schema, Table
 from cantortrie._forest.keys import Space
 from cantortrie._forest.splits import Cells
@@ -260,5 +260,5 @@ class LearnedMetric(TableEstimator[State]):
 
 def read_points(state: LearnedState, X: Any, argument: str, estimator: str) -> Floats:
     """Read rows, and turn them into the points of a learned metric."""
-    table = numeric(read_like(state.schema, X, argument, estimator), argument)
+    table = read_numeric(read_like(state.schema, X, argument, estimator), argument)
     return state.points(to_floats(table)) + 0.0  # This turns -0.0 into 0.0, as in `to_floats`.

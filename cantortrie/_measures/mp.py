@@ -5,7 +5,7 @@ rows in the region that covers both, to the power p.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +28,7 @@ _MAX_POWER_OF_TEN = 300  # Floats end near 1e308, which leaves room for a sum ov
 _MIN_POWER = 1e-6  # Below this, the root at the end would magnify rounding errors.
 
 
+@dataclass(eq=False, repr=False)
 class MpDissimilarity(Measure):
     """The power mean, over the columns, of the share of fitted rows that lies between two points.
 
@@ -60,18 +61,11 @@ class MpDissimilarity(Measure):
     [[0.625]]
     """
 
-    def __init__(
-        self,
-        p: float = 2,
-        *,
-        n_bins: int | str | None = "auto",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.p = p
-        self.n_bins = n_bins
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    p: float = 2
+    _: KW_ONLY
+    n_bins: int | str | None = "auto"
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Bin each column, and count the rows in the bins.

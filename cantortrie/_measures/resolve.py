@@ -23,7 +23,7 @@ from sklearn.utils.extmath import row_norms
 from cantortrie._core.jobs import Workers, spans
 from cantortrie._core.limits import check_memory
 from cantortrie._data.estimator import check_width, read_like
-from cantortrie._data.read import numeric, read_mixed, read_numeric
+from cantortrie._data.read import read_mixed, read_numeric
 from cantortrie._data.table import Schema, Table
 from cantortrie._data.text import warn_of_suspect_text
 from cantortrie._forest.splits import Cells
@@ -37,8 +37,7 @@ from cantortrie._measures.dissimilarities import (
     to_floats,
 )
 from cantortrie._measures.engine import Floats, Indices, check_matrix, matrix
-from cantortrie._measures.measure import LearnedMetric as LearnedMetric  # FORWARD
-from cantortrie._measures.measure import Measure, MeasureState, read_points
+from cantortrie._measures.measure import LearnedMetric, Measure, MeasureState, read_points
 from cantortrie._measures.search import Pairs
 
 Neighbors = tuple[Floats, Indices]
@@ -114,7 +113,7 @@ def _fit_copy(metric: Any, rows: Table, y: Any, options: dict[str, Any]) -> Any:
     return clone(metric).set_params(**given).fit(rows, y)
 
 
-def tagged_for(tags: Tags, metric: Any, similarity: bool = False) -> Tags:
+def tags_for_metric(tags: Tags, metric: Any, similarity: bool = False) -> Tags:
     """Set an estimator's scikit-learn tags, so that it takes the data that its metric takes."""
     metric = _unfrozen(metric)
     if isinstance(metric, Measure | LearnedMetric):
@@ -278,7 +277,7 @@ class Points(Dissimilarities):
     def place(self, X: Any, estimator: str) -> Any:
         """Read new rows, and make them as sparse or as dense as these."""
         if not sparse.issparse(X):
-            X = to_floats(numeric(read_like(self.schema, X, "X", estimator), "X"))
+            X = to_floats(read_numeric(read_like(self.schema, X, "X", estimator), "X"))
         check_width(X.shape[1], self.schema, "X", estimator)
         if sparse.issparse(self.placed):
             return _prepare(sparse.csr_matrix(X), self.metric)
@@ -406,7 +405,3 @@ def _variances_and_precisions(points: Any, metric: Any) -> tuple[Floats | None, 
     if np.linalg.matrix_rank(np.atleast_2d(np.corrcoef(points.T))) < points.shape[1]:
         raise ValueError("metric='mahalanobis' needs columns that are not collinear")
     return None, np.linalg.inv(np.atleast_2d(np.cov(points.T)))
-
-
-MeasuredState = Measured  # FORWARD
-LearnedRows = Learned  # FORWARD

@@ -20,13 +20,13 @@ from cantortrie._core.limits import check_memory
 from cantortrie._core.vectors import (
     WIDTH,
     add,
-    add_capped,
-    any_marked,
+    add_saturating,
+    any_true,
     at_most,
     greatest,
     least,
     load,
-    scaled_excess,
+    quantize,
     spread,
     store,
     zero_sum,
@@ -200,7 +200,7 @@ def _search_tile(
                     begin, end = first_occupied[node], first_occupied[node + 1]
                     _group_bounds(table, first_cell, occupied, begin, end, sums)
                     profit -= _BOUND_COST * (end - begin)
-                if not any_marked(at_most(load(sums, 0), load(limits, 0))):
+                if not any_true(at_most(load(sums, 0), load(limits, 0))):
                     profit += GROUP_SIZE * FAN_OUT ** (level - 1) * cells.shape[1]
                     continue
                 # Insert it among its siblings, so that the least total bound is on top. Of equal
@@ -239,7 +239,7 @@ def _search_tile(
             totals = zero_sum(table)
             for partition in range(cells.shape[1]):
                 totals = add(totals, load(table, first_cell[partition] + cells[at, partition]))
-            if not any_marked(at_most(totals, load(limits, 0))):
+            if not any_true(at_most(totals, load(limits, 0))):
                 continue
             store(sums, 0, totals)
             row = ids[at]
@@ -321,7 +321,7 @@ def _fill_screen(
             after = min(cell + (1 << shifts[partition]), end)
             terms, cell = _least_terms(table, cell, after), after
             lowest, gains = load(lows, partition), load(scaling, 1)
-            store(screen, slot, scaled_excess(terms, lowest, gains, spread(_MAX_RUN)))
+            store(screen, slot, quantize(terms, lowest, gains, spread(_MAX_RUN)))
 
 
 @kernel
@@ -351,7 +351,7 @@ def _screen_rows(
     is too low, which is safe. The rows are dropped as soon as all their totals exceed the limits.
     """
     floor, gains, stop = load(scaling, 0), load(scaling, 1), start + n_rows
-    cutoffs = scaled_excess(greatest(load(limits, 0), floor), floor, gains, spread(_MAX_TOTAL))
+    cutoffs = quantize(greatest(load(limits, 0), floor), floor, gains, spread(_MAX_TOTAL))
     n_partitions, n_passed = len(first_slot) - 1, 0
     for first in range(start, stop, SCREEN_BATCH):
         total_a = total_b = total_c = total_d = spread(np.uint16(0))
@@ -361,19 +361,19 @@ def _screen_rows(
             end = min(done + _PARTITIONS_PER_RUN, n_partitions)
             for partition in range(np.uint64(done), np.uint64(end)):
                 base, at = first_slot[partition], np.uint64(partition * SCREEN_BATCH)
-                a = add_capped(a, load(screen, base + batch[at]))
-                b = add_capped(b, load(screen, base + batch[at + np.uint64(1)]))
-                c = add_capped(c, load(screen, base + batch[at + np.uint64(2)]))
-                d = add_capped(d, load(screen, base + batch[at + np.uint64(3)]))
-            total_a, total_b = add_capped(total_a, a), add_capped(total_b, b)
-            total_c, total_d = add_capped(total_c, c), add_capped(total_d, d)
+                a = add_saturating(a, load(screen, base + batch[at]))
+                b = add_saturating(b, load(screen, base + batch[at + np.uint64(1)]))
+                c = add_saturating(c, load(screen, base + batch[at + np.uint64(2)]))
+                d = add_saturating(d, load(screen, base + batch[at + np.uint64(3)]))
+            total_a, total_b = add_saturating(total_a, a), add_saturating(total_b, b)
+            total_c, total_d = add_saturating(total_c, c), add_saturating(total_d, d)
             best = least(least(total_a, total_b), least(total_c, total_d))
-            done, may_pass = end, any_marked(at_most(best, cutoffs))
+            done, may_pass = end, any_true(at_most(best, cutoffs))
         if may_pass:
             # To avoid a branch, every row is written, and the next overwrites it unless it passes.
             for step, total in enumerate((total_a, total_b, total_c, total_d)):
                 passed[n_passed] = first + step
-                n_passed += any_marked(at_most(total, cutoffs)) & (first + step < stop)
+                n_passed += any_true(at_most(total, cutoffs)) & (first + step < stop)
     return n_passed
 
 

@@ -167,7 +167,9 @@ def _against_reference(study: Study, is_html: bool, rest: str) -> Iterator[Block
     pairs = shown = list(study.pairs)
     differing = [pair for pair in pairs if pair.adjusted_pvalue <= study.verdict.alpha]
     if len(pairs) > _MAX_PAIRS and not is_html:
-        farthest = sorted(differing, key=lambda pair: -pair.answer.distance if pair.answer else 0)
+        farthest = sorted(
+            differing, key=lambda pair: -pair.analysis.distance if pair.analysis else 0
+        )
         shown = [pair for pair in differing if pair in farthest[:_MAX_PAIRS]]
     (name,) = group_names([study.design.reference])
     count = f"{len(differing):,} of {len(pairs):,}"
@@ -180,11 +182,11 @@ def _against_reference(study: Study, is_html: bool, rest: str) -> Iterator[Block
 
 
 def _reference_row(pair: Pair, alpha: float) -> tuple[str, ...]:
-    assert pair.answer is not None
+    assert pair.analysis is not None
     distance, rule = "-", "too few data to show a difference" if pair.least_pvalue > alpha else ""
     if pair.adjusted_pvalue <= alpha:
-        distance, rule = f"{pair.answer.distance:.2f}", ""
-        for top in pair.answer.regions[:1]:
+        distance, rule = f"{pair.analysis.distance:.2f}", ""
+        for top in pair.analysis.regions[:1]:
             before, after = (
                 percent(n / size) for n, size in zip(top.counts, top.sizes, strict=True)
             )
@@ -207,7 +209,7 @@ def _regions(study: Study, is_html: bool, rest: str) -> Iterator[Block]:
         if n_similar:
             yield Line("", f"and {counted(n_similar, 'more region')} on much the same columns")
     if study.verdict.differ and not any(region.is_significant for region in study.regions):
-        sought = study.design.sought
+        sought = study.design.excess
         own = "" if sought is None else f" with {group_names([sought])[0]} in excess"
         best = "; this is the best" if len(others) < len(study.regions) else ""
         yield Note(f"No single region{own} is significant{best}.", indented=True)
@@ -300,7 +302,7 @@ def _imbalance(study: Study) -> Iterator[Block]:
 def _test(study: Study) -> Iterator[Line]:
     """Say how many permutations the test took, what limits its p-value, and the code gain."""
     own = study.verdict
-    count, least = own.n_labellings, own.least_pvalue
+    count, least = own.n_permutations, own.least_pvalue
     taken = f"{count:,} labellings, {'all that there are' if own.is_exhaustive else 'sampled'}"
     if count == 1:
         taken = "no block holds two groups"
@@ -347,7 +349,7 @@ def _data(study: Study, origin: Origin | None) -> Iterator[Line]:
     if design.n_omitted:
         yield Line("Omitted", f"{counted(design.n_omitted, 'row')} with gaps")
     if origin:
-        yield from origin.describe_rows(*_count_rows(study, origin), design.rows_with_gaps)
+        yield from origin.describe_rows(*_count_rows(study, origin), design.n_incomplete_rows)
         yield from origin.describe_columns(design.columns, design.categorical_columns)
 
 
@@ -365,12 +367,12 @@ def _table_of_pairs(pairs: Sequence[Pair], is_html: bool, open_sets: bool) -> It
     is_brief, rows = not (is_html or open_sets), []
     has_sizes = is_html or (is_brief and len(pairs) <= _MAX_PAIRS_WITH_SETS)
     for pair in pairs:
-        test = (f"{pair.answer.distance:.2f}", _adjusted_pvalue(pair)) if pair.answer else ()
-        if pair.answer and pair.answer.verdict.n_labellings == 1:
+        test = (f"{pair.analysis.distance:.2f}", _adjusted_pvalue(pair)) if pair.analysis else ()
+        if pair.analysis and pair.analysis.verdict.n_permutations == 1:
             test = "", "no shared block"
         sizes = map(_set_size, _open_sets(pair)) if has_sizes else ()
         rows.append((_pair_name(pair), *test, _divergence(pair), *sizes))
-    tested = ("Distance", "p (Holm)") if pairs and pairs[0].answer else ()
+    tested = ("Distance", "p (Holm)") if pairs and pairs[0].analysis else ()
     header = "Pair", *tested, f"Coding divergence ({_DIVERGENCE_MEANING})"
     yield ReportTable(header, rows, max_rows=_MAX_PAIRS if is_brief else None)
     if is_brief and rows:

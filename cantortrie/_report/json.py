@@ -40,7 +40,7 @@ def to_dict(study: Study, origin: Origin | None = None) -> Record:
         "group_rows": study.groups,
         "rows_used": sum(study.groups.values()),
         "rows_sampled": design.n_sampled,
-        "rows_with_gaps": design.rows_with_gaps,
+        "rows_with_gaps": design.n_incomplete_rows,
         "columns": design.columns,
         "categorical_columns": design.categorical_columns,
     }
@@ -74,7 +74,7 @@ def _analysis(analysis: Analysis, origin: Origin | None) -> Record:
         "pvalue": analysis.verdict.pvalue,
         "statistic": analysis.verdict.gain,
         "distance": analysis.distance,
-        "n_labellings": analysis.verdict.n_labellings,
+        "n_labellings": analysis.verdict.n_permutations,
         "least_pvalue": analysis.verdict.least_pvalue,
         "is_exhaustive": analysis.verdict.is_exhaustive,
         "regions": significant,
@@ -129,8 +129,8 @@ def _files(origin: Origin) -> Record:
 
 def _pair(pair: Pair, origin: Origin | None) -> Record:
     record: Record = {"groups": pair.groups}
-    if pair.answer:
-        record |= {"adjusted_pvalue": pair.adjusted_pvalue} | _analysis(pair.answer, origin)
+    if pair.analysis:
+        record |= {"adjusted_pvalue": pair.adjusted_pvalue} | _analysis(pair.analysis, origin)
     own = pair.divergence
     if isinstance(own, str):
         return record | {"coding_divergence": None, "unmeasured": own}

@@ -129,7 +129,7 @@ class Origin:
 
 def verdict(study: Study) -> str:
     """Say whether the groups differ."""
-    if study.verdict.n_labellings == 1:
+    if study.verdict.n_permutations == 1:
         return "Nothing could be tested: p = 1"
     answer = "The groups differ" if study.verdict.differ else "No difference was found"
     if outcomes := study.design.outcomes:
@@ -146,7 +146,7 @@ def verdict(study: Study) -> str:
 
 def warnings(study: Study, origin: Origin | None) -> list[str]:
     """List what may make the answer mislead."""
-    own = [identifier_warning(name, is_command=bool(origin)) for name in study.design.giveaways]
+    own = [identifier_warning(name, is_command=bool(origin)) for name in study.design.identifiers]
     return [*own, *(origin.notes if origin else ())]
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from cantortrie._core.jobs import ALONE, Workers, for_rows
+from cantortrie._core.jobs import ALONE, Workers, workers_for_rows
 from cantortrie._data.ranks import RankedColumn
 from cantortrie._rules.clauses import (
     Clause,
@@ -94,7 +94,9 @@ class RuleSpace:
     def __init__(self, columns: Sequence[RankedColumn], workers: Workers = ALONE) -> None:
         self.columns, self.n_rows = columns, len(columns[0].codes)
         cuts = self._cuts = list(map(round_cuts, columns))
-        self.coarse = bin_columns(dict(enumerate(columns)), cuts, for_rows(workers, self.n_rows))
+        self.coarse = bin_columns(
+            dict(enumerate(columns)), cuts, workers_for_rows(workers, self.n_rows)
+        )
         self._fine = lru_cache(_BINNINGS_CACHED)(
             lambda at, near: bin_columns({at: columns[at]}, [with_cuts_near(cuts[at], near)])
         )

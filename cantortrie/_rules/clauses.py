@@ -21,10 +21,8 @@ from numpy.typing import NDArray
 from scipy.special import digamma, gammaln
 
 from cantortrie._core.compiled import kernel
-from cantortrie._core.jobs import for_rows as for_rows  # FORWARD
 from cantortrie._data.exact import comparable, exact, limit
-from cantortrie._data.ranks import RankedColumn as RankedColumn  # FORWARD (keep as a plain import)
-from cantortrie._data.ranks import rank_columns as rank_columns  # FORWARD
+from cantortrie._data.ranks import RankedColumn
 from cantortrie._data.table import Column, Field, Table
 from cantortrie._data.units import roundest
 from cantortrie._tree.box import Box, Choice, Condition, Interval
@@ -133,7 +131,7 @@ def _set_lengths(n_categories: int, share: float) -> Floats:
 # Boxes
 
 
-class Boxes:
+class BoxWriter:
     """Writes rules over the ranked columns of one table as boxes, in the data's units."""
 
     def __init__(self, table: Table, columns: Sequence[RankedColumn]) -> None:
@@ -154,8 +152,6 @@ class Boxes:
             # A rounded cut may let in rows that a later clause must still keep out.
             passes[at] = rows_passing(ranked, moved)
         return Box(tuple(conditions), named=self._table.named, is_bounded=False)
-
-    of = box  # FORWARD
 
 
 class ColumnValues:

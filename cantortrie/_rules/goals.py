@@ -45,7 +45,7 @@ F1_CLAUSE_PENALTY = 15.0
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Randomization:
     """Each row's group, and how groups were assigned: within blocks, and to whole units."""
 
     groups: NDArray[np.int32]
@@ -82,7 +82,7 @@ class Trial:
         return _ExcessInBlocks(strata, firsts, residuals, limits, self.log_factorials)
 
 
-def rule_of_members(space: RuleSpace, is_member: Mask, max_conditions: int) -> Clauses:
+def best_cluster_rule(space: RuleSpace, is_member: Mask, max_conditions: int) -> Clauses:
     """Find the rule that best matches some rows, or no clauses if none is worth its length."""
     if is_member.all():
         return ()

@@ -16,8 +16,8 @@ from cantortrie._core.jobs import ALONE, Workers
 from cantortrie._data.ranks import RankedColumn, by_content, rank_columns
 from cantortrie._data.table import Table
 from cantortrie._rules.beam import LOSS_DIGITS, RuleSpace, best_rule
-from cantortrie._rules.clauses import Boxes, Clause, Clauses, Floats, Mask, Test
-from cantortrie._rules.goals import Trial, best_by_tail
+from cantortrie._rules.clauses import BoxWriter, Clause, Clauses, Floats, Mask, Test
+from cantortrie._rules.goals import Randomization, best_by_tail
 from cantortrie._rules.histograms import (
     COUNT_BITS,
     BestPrefixes,
@@ -47,18 +47,27 @@ class OutcomeFinder:
     """Chooses the outcome's clause given the covariates' clauses, and those given it, in turn."""
 
     def __init__(
-        self, covariates: Table | None, outcomes: Table, trial: Trial, workers: Workers = ALONE
+        self,
+        covariates: Table | None,
+        outcomes: Table,
+        randomization: Randomization,
+        workers: Workers = ALONE,
     ) -> None:
-        self._trial, self._outcomes = trial, _prepare(outcomes, trial, workers)
-        self._covariates = None if covariates is None else _prepare(covariates, trial, workers)
+        self._randomization, self._outcomes = (
+            randomization,
+            _prepare(outcomes, randomization, workers),
+        )
+        self._covariates = (
+            None if covariates is None else _prepare(covariates, randomization, workers)
+        )
 
     def regions(
         self, max_conditions: int, min_rows: int = 1, group: int | None = None
     ) -> Iterator[FoundRule]:
         """Yield the best rule, then the best among the rows that it leaves, and so on."""
-        searched = np.ones(len(self._trial.groups), dtype=bool)
+        searched = np.ones(len(self._randomization.groups), dtype=bool)
         # The first group is the one from which effects are measured.
-        groups = range(1, self._trial.groups.max() + 1) if group is None else [group]
+        groups = range(1, self._randomization.groups.max() + 1) if group is None else [group]
         while (space := self._outcomes.space) and searched.any():
             found = [
                 (rule, each)
@@ -75,24 +84,27 @@ class OutcomeFinder:
                 first = self._covariates.boxes.box(rule.subgroup)
                 box = replace(box, conditions=first.conditions + box.conditions)
                 among = (first, picked) if rule.subgroup else None
-            bound = rule.loss + math.log(self._trial.groups.max())
+            bound = rule.loss + math.log(self._randomization.groups.max())
             yield FoundRule(box, sought, bound, inside, inside & searched, among)
             searched = searched & ~(picked if rule.subgroup else inside)
 
     def _picked(self, subgroup: Clauses) -> Mask:
         if self._covariates and self._covariates.space and subgroup:
             return self._covariates.space.holds(subgroup)
-        return np.ones(len(self._trial.groups), dtype=bool)
+        return np.ones(len(self._randomization.groups), dtype=bool)
 
     def _best(
         self, outcomes: RuleSpace, group: int, searched: Mask, most: int, min_rows: int
     ) -> _OutcomeRule | None:
-        is_member, space = self._trial.groups == group, self._covariates and self._covariates.space
+        is_member, space = (
+            self._randomization.groups == group,
+            self._covariates and self._covariates.space,
+        )
 
         @cache
         def with_outcome(subgroup: Clauses) -> _OutcomeRule | None:
             among = searched & self._picked(subgroup)
-            goal = self._trial.excess_of(is_member, among, (min_rows, len(among)))
+            goal = self._randomization.excess_of(is_member, among, (min_rows, len(among)))
             rule = best_rule(outcomes, [goal], among, 1)
             # A lone clause has half of the weight, and so have all the subgroups together.
             length = space.length(subgroup) if space and subgroup else 0
@@ -102,7 +114,7 @@ class OutcomeFinder:
         @cache
         def with_subgroup(outcome: Clause, n_clauses: int) -> _OutcomeRule | None:
             passes = outcomes.holds((outcome,))
-            goal = _Association.from_outcome(self._trial, is_member, passes, searched)
+            goal = _Association.from_outcome(self._randomization, is_member, passes, searched)
             rule = space and best_rule(space, [goal], searched, n_clauses)
             return with_outcome(rule.clauses) if rule else None
 
@@ -122,12 +134,12 @@ class _TableRules(NamedTuple):
     """The rules over the outcomes, or over the covariates."""
 
     space: RuleSpace | None
-    boxes: Boxes
+    boxes: BoxWriter
 
 
-def _prepare(table: Table, trial: Trial, workers: Workers) -> _TableRules:
-    columns, _ = by_content(rank_columns(table, workers), table.schema.names, trial.groups)
-    return _TableRules(RuleSpace(columns, workers) if columns else None, Boxes(table, columns))
+def _prepare(table: Table, randomization: Randomization, workers: Workers) -> _TableRules:
+    columns, _ = by_content(rank_columns(table, workers), table.schema.names, randomization.groups)
+    return _TableRules(RuleSpace(columns, workers) if columns else None, BoxWriter(table, columns))
 
 
 def _starts(columns: Sequence[RankedColumn]) -> Iterator[Clause]:
@@ -152,7 +164,7 @@ class _Association:
     table, in steps of ``1 / scale``, and then to its covariance.
     """
 
-    trial: Trial
+    randomization: Randomization
     is_member: Mask
     passes: Mask
     targets: list[NDArray[np.int32]]
@@ -160,15 +172,17 @@ class _Association:
 
     @classmethod
     def from_outcome(
-        cls, trial: Trial, is_member: Mask, passes: Mask, searched: Mask
+        cls, randomization: Randomization, is_member: Mask, passes: Mask, searched: Mask
     ) -> "_Association":
         """Weigh the rows so that one plain table stands in for the blocks and the units."""
         rows, weights = searched.nonzero()[0], np.ones(len(searched))
-        if trial.units is not None:  # Between independent rows, and a unit that counts once.
-            weights /= np.sqrt(np.bincount(trial.units))[trial.units]
+        if (
+            randomization.units is not None
+        ):  # Between independent rows, and a unit that counts once.
+            weights /= np.sqrt(np.bincount(randomization.units))[randomization.units]
         overall = [flags[rows].mean() for flags in (is_member, passes)]
         between: Floats | float = 0.0
-        if (blocks := trial.blocks) is not None:
+        if (blocks := randomization.blocks) is not None:
             sizes = np.bincount(blocks, searched).clip(1)
             shares = (np.bincount(blocks, searched & each) / sizes for each in (is_member, passes))
             between = np.prod(np.array([*shares]).T - overall, axis=1)[blocks]
@@ -178,7 +192,7 @@ class _Association:
         # The targets get up to 16 bits, and their sums must fit the 31 bits of a histogram.
         scale = min(2**16, 2**29 // len(rows))
         targets = [np.rint(scale * weights * part).astype(np.int32) for part in parts]
-        return cls(trial, is_member, passes, targets, scale)
+        return cls(randomization, is_member, passes, targets, scale)
 
     def scan(self, binning: Binning, rows: Bits) -> tuple[Steps, BestPrefixes]:
         """Find the best prefix of each sweep, by the tail of its table rounded to whole rows."""
@@ -187,9 +201,11 @@ class _Association:
         sums = np.array([running_totals(part, steps) for part in parts]) >> COUNT_BITS
         n, members, held, count = (sums + self.scale // 2) // self.scale
         count = np.minimum(count, np.minimum(members, held))
-        return steps, best_by_tail(n, members, held, count, steps, self.trial.log_factorials)
+        return steps, best_by_tail(
+            n, members, held, count, steps, self.randomization.log_factorials
+        )
 
     def evidence(self, rows: Mask) -> float:
         """Return the exact evidence of the passing rows, among these."""
-        goal = self.trial.excess_of(self.is_member, rows, (1, len(rows)))
+        goal = self.randomization.excess_of(self.is_member, rows, (1, len(rows)))
         return goal.evidence(rows & self.passes)

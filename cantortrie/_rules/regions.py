@@ -8,8 +8,7 @@ from functools import cache
 import numpy as np
 
 from cantortrie._core.jobs import ALONE, Workers
-from cantortrie._data.ranks import RankedColumn
-from cantortrie._data.ranks import by_content as by_content  # FORWARD (keep as a plain import)
+from cantortrie._data.ranks import RankedColumn, by_content
 from cantortrie._data.table import Table
 from cantortrie._rules.beam import (
     LOSS_DIGITS,
@@ -19,9 +18,8 @@ from cantortrie._rules.beam import (
     best_rule,
     best_rule_by_column,
 )
-from cantortrie._rules.clauses import Boxes as Boxes  # FORWARD (keep as a plain import)
-from cantortrie._rules.clauses import Mask, count_rows
-from cantortrie._rules.goals import Trial
+from cantortrie._rules.clauses import BoxWriter, Mask, count_rows
+from cantortrie._rules.goals import Randomization
 from cantortrie._tree.box import Box
 
 # A later rule may gain a clause, to exclude rows that were already reported. That makes it easier
@@ -61,17 +59,21 @@ class RegionFinder:
     """Searches one table, whose rows have groups and may lie in blocks and units."""
 
     def __init__(
-        self, table: Table, columns: Sequence[RankedColumn], trial: Trial, workers: Workers = ALONE
+        self,
+        table: Table,
+        columns: Sequence[RankedColumn],
+        randomization: Randomization,
+        workers: Workers = ALONE,
     ) -> None:
-        self._randomization, self._n_rows = trial, len(table)
-        self._columns, self._groups = by_content(columns, table.schema.names, trial.groups)
-        self._boxes = Boxes(table, self._columns)
+        self._randomization, self._n_rows = randomization, len(table)
+        self._columns, self._groups = by_content(columns, table.schema.names, randomization.groups)
+        self._boxes = BoxWriter(table, self._columns)
         self._space = RuleSpace(self._columns, workers) if columns else None
         # Trimming is not a test, so it ignores blocks and units.
-        is_plain = trial.blocks is None and trial.units is None
-        self._plain = trial if is_plain else Trial(trial.groups)
+        is_plain = randomization.blocks is None and randomization.units is None
+        self._plain = randomization if is_plain else Randomization(randomization.groups)
         # Cached histograms are matched by the identity of their mask, so each group has only one.
-        self._is_member = cache(lambda group: trial.groups == group)
+        self._is_member = cache(lambda group: randomization.groups == group)
 
     def regions(
         self, max_conditions: int, min_rows: int = 1, group: int | None = None

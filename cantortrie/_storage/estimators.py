@@ -83,7 +83,7 @@ from cantortrie.maps._lda import DiscriminantState, ProjectedLDA
 from cantortrie.maps._learner import MahalanobisState, MetricLearner
 from cantortrie.maps._map import NeighborMap
 from cantortrie.maps._targeted import ProjectionState, TargetedProjection
-from cantortrie.proximity._density import ReScale, ReScaleState
+from cantortrie.proximity._rescaling import ReScale, ReScaleState
 from cantortrie.proximity._spectrum import REPAIRS, Eigendecomposition, RepairState, SpectrumRepair
 
 _FEWEST_ANCHORS = 3  # NeRV starts a new row among this many anchors.

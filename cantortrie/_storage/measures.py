@@ -16,7 +16,7 @@ from cantortrie._data.table import Field, Schema
 from cantortrie._forest.splits import Cells, Splits, empty_cells
 from cantortrie._measures.centres import Centres
 from cantortrie._measures.dissimilarities import Matrix, plain_schema
-from cantortrie._measures.impute import GapFiller
+from cantortrie._measures.impute import GaussianImputer
 from cantortrie._measures.kernel import kernel_state
 from cantortrie._measures.measure import MeasureState, Partitions
 from cantortrie._measures.mp import Bins, mp_state
@@ -97,7 +97,7 @@ ANY_SCHEMA = union(_variant_of_schema, _SCHEMAS).sized("columns", _width)
 # Imputation, the Isolation Kernel and m_p
 
 
-def _models_what_varies(filler: GapFiller, _: Sizes) -> bool:
+def _models_what_varies(filler: GaussianImputer, _: Sizes) -> bool:
     """Tell whether the imputer models exactly the columns that vary, each at its own scale."""
     varying = np.flatnonzero(filler.low < filler.high)
     powers = np.frexp(np.maximum(-filler.low, filler.high)[varying])[1]
@@ -139,7 +139,7 @@ def _build_mp(saved: Saved) -> MeasureState:
 
 
 IMPUTER = parts(
-    GapFiller,
+    GaussianImputer,
     dtypes=sequence(text("", "float64", TIME_DTYPES), "columns").then(np.array),
     zones=sequence(text(".*"), "columns").then(np.array),
     low=floats("columns"),

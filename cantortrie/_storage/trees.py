@@ -26,7 +26,7 @@ from cantortrie._data.labels import Labels
 from cantortrie._data.table import Column, Field, Kind, Schema, StoredType, Table
 from cantortrie._forest.keys import KeyScale, Space
 from cantortrie._forest.splits import LEAF, Splits
-from cantortrie._forest.tree import ForestCounts, PartitionTree, SplitStore, counts_above
+from cantortrie._forest.tree import ForestCounts, PartitionTree, SplitStore, node_counts_from_leaves
 from cantortrie._storage.archive import require
 from cantortrie._storage.forms import (
     DISTINCT,
@@ -218,7 +218,7 @@ def _are_whole_trees(column: NDArray[np.int32], _: Sizes) -> bool:
 
 def _subsamples_add_up(splits: Splits, _: Sizes) -> bool:
     """Tell whether each node has the rows of its leaves, and all roots have equally many."""
-    sums = counts_above(splits, splits.sampled[splits.layout.leaves, None])[:, 0]
+    sums = node_counts_from_leaves(splits, splits.sampled[splits.layout.leaves, None])[:, 0]
     return np.array_equal(sums, splits.sampled) and not np.ptp(sums[splits.layout.roots[:-1]])
 
 
@@ -237,7 +237,7 @@ def _build_forest_counts(saved: Saved) -> ForestCounts:
         # Every tree must hold the same rows of each class.
         totals = np.add.reduceat(saved.counts.astype(np.int64), splits.layout.first_leaf[:-1])
         require((totals == totals[0]).all() and totals[0].sum() <= MAX_ROWS, "its counts are wrong")
-        counts = counts_above(splits, saved.counts)
+        counts = node_counts_from_leaves(splits, saved.counts)
         forest = ForestCounts.without_rows(splits, table, classes, counts)
     require((forest.mass >= splits.sampled).all(), "its trees did not grow from its rows")
     return forest

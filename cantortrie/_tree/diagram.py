@@ -451,7 +451,7 @@ def _plot_tree(store: Store, highlight: Highlights, ax: Axes | None) -> Axes:
         return x, rest[0] if rest else np.broadcast_to([-0.5, n_lines - 0.5], x.shape)
 
     if (
-        not store.partition.bottomless
+        not store.partition.has_infinite_depth
     ):  # The grid has no last cells, and the same cuts for any data.
         leaves = store.words(np.flatnonzero(store.is_leaf), store.depth[store.is_leaf])
         plot.draw_boxes(ax, *sides(leaves), GREY, 0, linewidth=0.6)

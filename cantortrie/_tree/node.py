@@ -97,7 +97,7 @@ class Node:
         if not self.mass:
             return ()
         below = store.branches(index, self.depth)
-        if not below and store.partition.bottomless:
+        if not below and store.partition.has_infinite_depth:
             below = [index]  # Below a trie's leaf, the path of the leaf's point goes on for ever.
         return tuple(Node(store, store.word(node, self.depth + 1), node) for node in below)
 

@@ -104,7 +104,7 @@ class OpenSet:
         ndarray of bool, one for each point
         """
         partition = self._store.partition
-        if (word := partition.word_of(X, self._height)) is not None:
+        if (word := partition.encode_one(X, self._height)) is not None:
             after = bisect_right(self.words, word)
             return np.array([after > 0 and word.startswith(self.words[after - 1])])
         table = partition.read(X, "X")

@@ -16,7 +16,6 @@ from cantortrie._core.compiled import kernel
 from cantortrie._core.limits import MAX_LEVELS
 from cantortrie._data.labels import Labels, is_one_label
 from cantortrie._tree.store import Store
-from cantortrie._tree.store import common_prefix as common_prefix  # FORWARD
 
 _NO_CAP = 2**62  # Deeper than any node, and still an int64.
 
@@ -33,7 +32,7 @@ def separate(
     stride = partition.level_length if step == "level" else 1
     cap = _NO_CAP if last_level is None else partition.level_length * last_level
     nodes = store.parent, store.depth, store.end, store.counts
-    return Separation(*_search(*nodes, own, rivals, stride, cap, partition.bottomless))
+    return Separation(*_search(*nodes, own, rivals, stride, cap, partition.has_infinite_depth))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +110,7 @@ def _search(
     rivals: NDArray[np.intp],
     stride: int,
     cap: int,
-    bottomless: bool,
+    has_infinite_depth: bool,
 ) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.bool_]]:
     """Scan the nodes in preorder, and return the arrays of a `Separation`.
 
@@ -132,7 +131,7 @@ def _search(
         cell = node
         if not mixed:
             stop = _first_step(parent, depth, node, stride)
-        elif leaf and not bottomless:
+        elif leaf and not has_infinite_depth:
             # The partition ends here, so the cell cannot be cut again.
             stop = min(depth[node], cap)
         elif leaf and cap == _NO_CAP:

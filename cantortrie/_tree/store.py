@@ -32,7 +32,7 @@ class Partition(Protocol):
         """The number of symbols in one level."""
 
     @property
-    def bottomless(self) -> bool:
+    def has_infinite_depth(self) -> bool:
         """Whether every cell can be cut again. If so, a stored leaf is one distinct point."""
 
     def read(self, X: Any, argument: str) -> Table:
@@ -47,7 +47,7 @@ class Partition(Protocol):
         A point outside the bounds raises an error that names ``argument``.
         """
 
-    def word_of(self, point: Any, depth: int) -> str | None:
+    def encode_one(self, point: Any, depth: int) -> str | None:
         """Return the word of a single point, if that can be done without building a table.
 
         None means that the caller must use `read` and `encode`.

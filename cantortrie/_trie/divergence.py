@@ -77,7 +77,7 @@ def coding_divergence(
     first, second = match_together([read_numeric(X), read_numeric(Y, "Y")], ["X", "Y"])
     store = _build_store(first, second, bounds, base)
     value = symmetric_divergence(store, 0, 1, max_level, step)
-    Saturation.of(store, 0, 1).warn()
+    Saturation.from_store(store, 0, 1).warn()
     return value
 
 
@@ -198,7 +198,7 @@ class Saturation(NamedTuple):
     n_columns: int
 
     @classmethod
-    def of(cls, store: TrieStore, first: int, second: int) -> "Saturation":
+    def from_store(cls, store: TrieStore, first: int, second: int) -> "Saturation":
         """Count the points of two classes. The counts are 0 if saturation is impossible."""
         grid = store.partition
         if 2 * grid.base**grid.level_length <= count_points(store, [first]):

@@ -103,7 +103,7 @@ class Embedding:
         levels : int
         """
         depth = check_integer(levels, "levels", 0, MAX_LEVELS) * self._grid.level_length
-        if (only := self._grid.word_of(X, depth)) is not None:
+        if (only := self._grid.encode_one(X, depth)) is not None:
             return [only]
         return [
             word.decode() for word in self._grid.encode(self._grid.read(X, "X"), depth).tolist()

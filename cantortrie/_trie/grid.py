@@ -49,7 +49,7 @@ class Grid:
     axes: tuple[GridAxis, ...]
     base: int
 
-    bottomless = True
+    has_infinite_depth = True
 
     @cached_property
     def alphabet(self) -> str:
@@ -84,7 +84,7 @@ class Grid:
             masks[symbol % len(masks)] |= (2**bits - 1) << bits * (self.window - 1 - symbol)
         return masks
 
-    def word_of(self, point: Any, depth: int) -> str | None:
+    def encode_one(self, point: Any, depth: int) -> str | None:
         """Return the word of one row of Python numbers within the bounds, and else None."""
         values = self.encoder.read_fast(point)
         return None if values is None else self.encoder.point(values).word(depth)

@@ -36,7 +36,6 @@ from cantortrie._data.labels import is_one_label
 from cantortrie._data.table import Column, Table, concatenate
 from cantortrie._data.text import warn_of_suspect_text
 from cantortrie._rules.regions import RegionFinder
-from cantortrie.distributed._blocks import Blocks, Counts, GroupedBlocks, Part, fold, shared
 from cantortrie.distributed._counts import (
     ColumnBins,
     Rule,
@@ -44,7 +43,15 @@ from cantortrie.distributed._counts import (
     extremes,
     join_extremes,
 )
-from cantortrie.distributed._search import Findings, best_clauses, find_rules
+from cantortrie.distributed._partitions import (
+    Counts,
+    DaskRows,
+    GroupedPartitions,
+    Part,
+    fold,
+    shared,
+)
+from cantortrie.distributed._search import SearchResult, best_clauses, find_rules
 
 # A smaller sample would give the columns too few cuts, and the permutation test little power.
 _FEWEST_SAMPLED = 1000
@@ -127,25 +134,25 @@ def compare(
         seed=seed_of(random_state),
         workers=Workers(None),
     )
-    blocks = Blocks.of(_selected(frame, by, columns), "frame", needs_matrix=True)
-    data = GroupedBlocks.of(blocks, by, nan_policy)
+    blocks = DaskRows.from_data(_selected(frame, by, columns), "frame", needs_matrix=True)
+    data = GroupedPartitions.from_partitions(blocks, by, nan_policy)
     sample, bins = _sample_and_bins(data, sample_size, np.random.default_rng([options.seed, 1]))
     excess = sample.group_named(excess, "excess")
     warn_of_suspect_text(sample.table, origin=blocks.origin_of_text)
 
-    finder = RegionFinder(sample.table, sample.ranked, sample.trial)
+    finder = RegionFinder(sample.table, sample.ranked, sample.randomization)
     tested = analyse(sample, replace(options, max_regions=1), finder)
     sought = [None] if excess is None else [None, data.classes.index(excess)]
     first_rules = {group: list(_sample_rules(finder, bins, group, options)) for group in sought}
     findings = find_rules(data, bins, first_rules, options)
     options = replace(options, excess=excess)
 
-    filled = [column.knots for column in bins.columns if column.n_bins > 1]
+    filled = [column.representatives for column in bins.columns if column.n_bins > 1]
     design = Design(sample, options, untested=())  # Without blocks, any groups can be compared.
     design.columns = tuple(column.name for column in filled)
     design.categorical_columns = tuple(column.name for column in filled if is_categorical(column))
     design.n_omitted = data.blocks.n_rows - int(data.sizes.sum())
-    design.rows_with_gaps = int(findings.whole.n_gappy)
+    design.n_incomplete_rows = int(findings.whole.n_incomplete)
     design.n_sampled = len(sample.table) if len(sample.table) < data.sizes.sum() else None
     analysis = _analyse_counts(tested, bins, findings, data.sizes, excess)
     return as_comparison(DaskStudy(**vars(analysis), options=options, design=design))
@@ -200,7 +207,7 @@ def _selected(frame: Any, by: Hashable, columns: Sequence[Hashable] | None) -> A
 
 
 def _sample_and_bins(
-    data: GroupedBlocks, size: int, random: np.random.Generator
+    data: GroupedPartitions, size: int, random: np.random.Generator
 ) -> tuple[Grouped, TableBins]:
     """Gather a sample by group for the test, and one that ignores the groups for the cuts."""
     drawn = zip(data.draw_blind(size, random), data.draw_by_group(size, random), strict=True)
@@ -211,7 +218,7 @@ def _sample_and_bins(
         fold(_join_ends, [part[2] for part in parts]),
     )
     pairs = zip(ends, concatenate(blinds).columns, strict=True)
-    bins = TableBins(tuple(ColumnBins.of(own, blind, len(ends)) for own, blind in pairs))
+    bins = TableBins(tuple(ColumnBins.from_sample(own, blind, len(ends)) for own, blind in pairs))
     return data.grouped(concatenate(samples)), bins
 
 
@@ -239,7 +246,7 @@ def _sample_rules(
 
 
 def _analyse_counts(
-    sampled: Analysis, bins: TableBins, findings: Findings, sizes: Counts, excess: Any
+    sampled: Analysis, bins: TableBins, findings: SearchResult, sizes: Counts, excess: Any
 ) -> Analysis:
     """Combine the sample's test with the rules that were counted on all the rows."""
     test, best = sampled.verdict, findings.rules[None]
@@ -265,7 +272,7 @@ def _analyse_counts(
 
 
 def _column_changes(
-    sampled: Analysis, bins: TableBins, findings: Findings, sizes: Counts, verdict: Verdict
+    sampled: Analysis, bins: TableBins, findings: SearchResult, sizes: Counts, verdict: Verdict
 ) -> tuple[ColumnChange, ...]:
     """Describe each column from its histograms, in which one value stands for each bin's rows."""
     scorer, histograms = findings.scorer, findings.whole.rest
@@ -279,12 +286,12 @@ def _column_changes(
     }
     varying = []
     for at in scorer.columns:
-        column = bins.columns[at].knots
+        column = bins.columns[at].representatives
         counts = histograms[:, scorer.first_bin[at] : scorer.first_bin[at + 1]]
         ranked = replace(bins.ranked(at), sizes=counts.sum(axis=0))
         shares = HistogramShares(counts[:, : len(column.values)].astype(float), sizes)
         bound = bound_as_pvalue(log_bounds[at])
         pvalue = joint_pvalue(pvalues[column.name], bound, verdict.is_exhaustive)
         varying.append(describe_column(column, ranked, shares, shares.weights, pvalue))
-    names = [column.knots.name for column in bins.columns]
+    names = [column.representatives.name for column in bins.columns]
     return as_reported(varying, names, list(sampled.groups), verdict)

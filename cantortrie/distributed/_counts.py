@@ -17,9 +17,17 @@ from cantortrie._core.compiled import kernel
 from cantortrie._data.exact import Array, comparable, exact
 from cantortrie._data.ranks import RankedColumn, rank_column
 from cantortrie._data.table import Column, Table
-from cantortrie._rules.clauses import Boxes, Clause, Clauses, Mask, Test, place_cut, rows_passing
+from cantortrie._rules.clauses import (
+    BoxWriter,
+    Clause,
+    Clauses,
+    Mask,
+    Test,
+    place_cut,
+    rows_passing,
+)
 from cantortrie._tree.box import Box, Condition
-from cantortrie.distributed._blocks import GroupedBlocks, Part, fold, shared
+from cantortrie.distributed._partitions import GroupedPartitions, Part, fold, shared
 
 Counts = NDArray[Any]
 
@@ -67,32 +75,35 @@ class ColumnBins:
 
     Attributes
     ----------
-    knots : Column
+    representatives : Column
         A value that occurs in each bin, and then a missing value if the column has any.
     limits : ndarray
         For each bin of values but the last, the greatest that it takes. That is the roundest
         number before the next bin's value, which is where a box has its cut.
     """
 
-    knots: Column
+    representatives: Column
     limits: Array
 
     @classmethod
-    def of(cls, ends: Column, sample: Column, n_columns: int) -> "ColumnBins":
+    def from_sample(cls, ends: Column, sample: Column, n_columns: int) -> "ColumnBins":
         """Cut a column evenly by a sample of it, and ever more finely towards its extremes."""
         if ends.field.kind == "category":
             return cls(ends, ends.present[:-1])
         values = np.sort(np.concatenate([ends.present, sample.present]))
         n_slices = min(max(_SLICES_IN_ALL // n_columns, _FEWEST_SLICES), _MOST_SLICES)
-        knots = _choose_values(values, n_slices)
-        pairs = pairwise(map(exact, knots))
-        limits = [place_cut(low, high, ends.field, knots.dtype)[1] for low, high in pairs]
-        return cls(_with_values(ends, knots), np.array(limits, dtype=comparable(knots).dtype))
+        representatives = _choose_values(values, n_slices)
+        pairs = pairwise(map(exact, representatives))
+        limits = [place_cut(low, high, ends.field, representatives.dtype)[1] for low, high in pairs]
+        return cls(
+            _with_values(ends, representatives),
+            np.array(limits, dtype=comparable(representatives).dtype),
+        )
 
     @property
     def n_bins(self) -> int:
         """The number of bins, with that of the missing values."""
-        return len(self.knots.present) + 1
+        return len(self.representatives.present) + 1
 
     def codes(self, column: Column) -> NDArray[np.int32]:
         """Return each row's bin."""
@@ -132,7 +143,7 @@ class TableBins:
 
     def ranked(self, at: int, codes: NDArray[np.int32] | None = None) -> RankedColumn:
         """Return a column whose codes are bins: with one row for each, or with the given rows."""
-        ranked = rank_column(self.columns[at].knots, at)
+        ranked = rank_column(self.columns[at].representatives, at)
         return ranked if codes is None else replace(ranked, codes=codes)
 
     def box(self, clauses: Clauses) -> Box:
@@ -141,7 +152,9 @@ class TableBins:
         for at, column in enumerate(self.columns):
             own = [clause._replace(column=0) for clause in clauses if clause.column == at]
             # One row for each bin gives the same cuts as those between the bins.
-            boxes = Boxes(Table((column.knots,)), [rank_column(column.knots)])
+            boxes = BoxWriter(
+                Table((column.representatives,)), [rank_column(column.representatives)]
+            )
             conditions += boxes.box(own).conditions
         return Box(tuple(conditions), named=True, is_bounded=False)
 
@@ -152,17 +165,19 @@ class TableBins:
 
     def _nearest(self, at: int, part: Condition) -> Sequence[Clause]:
         """Return the clauses that hold the bins whose values pass one condition."""
-        knots = self.columns[at].knots
+        representatives = self.columns[at].representatives
         if part.missing:
             return [Clause(at, Test.MISSING)]
-        passes = part.filter(is_bounded=False).passes(knots)
-        inside = np.flatnonzero(passes[: len(knots.present)]).tolist()
-        if len(inside) in (0, len(knots.present)):
-            return [Clause(at, Test.PRESENT)] * (knots.missing is not None)
+        passes = part.filter(is_bounded=False).passes(representatives)
+        inside = np.flatnonzero(passes[: len(representatives.present)]).tolist()
+        if len(inside) in (0, len(representatives.present)):
+            return [Clause(at, Test.PRESENT)] * (representatives.missing is not None)
         if self.ranked(at).is_nominal:
             return [Clause(at, Test.AMONG, tuple(inside))]
         above = [Clause(at, Test.ABOVE, (inside[0] - 1,))] * (inside[0] > 0)
-        at_most = [Clause(at, Test.AT_MOST, (inside[-1],))] * (inside[-1] + 1 < len(knots.present))
+        at_most = [Clause(at, Test.AT_MOST, (inside[-1],))] * (
+            inside[-1] + 1 < len(representatives.present)
+        )
         return above + at_most
 
 
@@ -217,7 +232,7 @@ class PassCounts(NamedTuple):
         The histogram of the last level.
     scans : array of shape (n_scans, 2, n_bins)
         The histograms of the other groups, and of the rule's own.
-    n_gappy : int
+    n_incomplete : int
         The rows that have a missing value.
     """
 
@@ -225,11 +240,11 @@ class PassCounts(NamedTuple):
     inside: Counts
     rest: Counts
     scans: Counts
-    n_gappy: Any
+    n_incomplete: Any
 
 
 def count_pass(
-    data: GroupedBlocks, bins: TableBins, requests: Sequence[CountRequest]
+    data: GroupedPartitions, bins: TableBins, requests: Sequence[CountRequest]
 ) -> list[PassCounts]:
     """Answer several requests in one pass over the rows."""
     job = shared((bins, requests, len(data.classes)))
@@ -252,7 +267,7 @@ def _count_partition(
     by_row += first_bin[:-1]
     # A column that is missing everywhere is left out, or it would make every row incomplete.
     filled = [c for c, b in zip(part.table.columns, bins.columns, strict=True) if b.n_bins > 1]
-    n_gappy = np.sum(~Table(tuple(filled) or part.table.columns).complete_rows())
+    n_incomplete = np.sum(~Table(tuple(filled) or part.table.columns).complete_rows())
 
     def holds(rule: Rule, among: Mask | bool = True) -> Mask:
         for clause in rule.clauses:
@@ -275,7 +290,7 @@ def _count_partition(
         for (level, rule), own in zip(request.scans, scans, strict=True):
             is_member = (groups == rule.group).astype(np.int32)
             _add_rows(own, by_row, np.flatnonzero(holds(rule, levels >= level)), is_member)
-        return PassCounts(crossed[0], np.array(crossed)[1:], rest, scans, n_gappy)
+        return PassCounts(crossed[0], np.array(crossed)[1:], rest, scans, n_incomplete)
 
     return list(map(count, requests))
 

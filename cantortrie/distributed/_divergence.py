@@ -24,7 +24,7 @@ from cantortrie._trie.build import Ordering, TrieStore
 from cantortrie._trie.digits import SAME_POINT
 from cantortrie._trie.divergence import DivergenceCounts, Saturation, are_alone, count_divergence
 from cantortrie._trie.grid import Grid, grid_around
-from cantortrie.distributed._blocks import Blocks, Survey, shared
+from cantortrie.distributed._partitions import DaskRows, PartitionSummary, shared
 
 # What each range counts: the numbers of `DivergenceCounts`, and then that of `Saturation`.
 _COUNTS = ["length_x", "length_y", "n_x", "n_y", "n_shared", "n_alone"]
@@ -67,7 +67,7 @@ def coding_divergence(
     7.5
     """
     check_search_options(max_level, step)
-    groups = [Blocks.of(X, "X"), Blocks.of(Y, "Y")]
+    groups = [DaskRows.from_data(X, "X"), DaskRows.from_data(Y, "Y")]
     grid, borders, groups = _survey(groups, bounds, base)
     lazy_grid, lazy_borders = shared(grid), shared(borders)
     parts = [
@@ -80,7 +80,7 @@ def coding_divergence(
         pieces = dd.from_delayed(parts, meta=_pack([]), verify_meta=False)
         ranges = pieces.set_index("range", divisions=list(range(len(borders) + 2)))
         counts = ranges.map_partitions(
-            _tally, lazy_grid, max_level, step, meta=dict.fromkeys(_COUNTS, np.int64)
+            _count_range, lazy_grid, max_level, step, meta=dict.fromkeys(_COUNTS, np.int64)
         )
         totals = counts.compute().sum().tolist()
     length_x, length_y, n_x, n_y, n_shared, n_alone = totals
@@ -88,9 +88,11 @@ def coding_divergence(
     return DivergenceCounts([length_x, length_y], [n_x, n_y], n_shared, max_level).total()
 
 
-def _survey(groups: list[Blocks], bounds: Any, base: int) -> tuple[Grid, Table, list[Blocks]]:
+def _survey(groups: list[DaskRows], bounds: Any, base: int) -> tuple[Grid, Table, list[DaskRows]]:
     """Find the grid, the points at which the ranges start, and the partitions' lengths."""
-    found = dask.compute(*(blocks.each(Survey.of, read_numeric, _sample_size) for blocks in groups))
+    found = dask.compute(
+        *(blocks.each(PartitionSummary.from_rows, read_numeric, _sample_size) for blocks in groups)
+    )
     groups = [
         blocks.measured([survey.n_rows for survey in own])
         for blocks, own in zip(groups, found, strict=True)
@@ -163,7 +165,7 @@ def _pack(pieces: list[_Piece]) -> pd.DataFrame:
     return pd.DataFrame({"range": np.arange(len(pieces)), "piece": packed})
 
 
-def _tally(frame: pd.DataFrame, grid: Grid, max_level: int | None, step: str) -> pd.DataFrame:
+def _count_range(frame: pd.DataFrame, grid: Grid, max_level: int | None, step: str) -> pd.DataFrame:
     """Build the trie of one range's pieces, and return the range's part of `_COUNTS`."""
     pieces: list[_Piece] = list(map(pickle.loads, frame["piece"]))
     codes = np.repeat([piece.group for piece in pieces], [len(piece.table) for piece in pieces])

@@ -59,7 +59,14 @@ from cantortrie._measures.measure import (
 )
 from cantortrie._measures.mp import Bins, MpDissimilarity
 from cantortrie._measures.search import NeighborSearch
-from cantortrie.distributed._blocks import Blocks, Lazy, Survey, fold, join_outlines, shared
+from cantortrie.distributed._partitions import (
+    DaskRows,
+    Lazy,
+    PartitionSummary,
+    fold,
+    join_outlines,
+    shared,
+)
 
 Model = TypeVar("Model", bound=PartitionForest | Measure)
 
@@ -102,8 +109,8 @@ def fit(measure: Model, X: Any, y: Any = None) -> Model:
             "missing='impute' cannot be fitted on Dask partitions. Impute first, or fit the "
             "measure on a sample in memory: dissimilarity and kneighbors here then take it"
         )
-    blocks = Blocks.of(X, "X", needs_matrix=True, is_paired=y is not None)
-    surveys = dask.compute(*blocks.each(Survey.of))
+    blocks = DaskRows.from_data(X, "X", needs_matrix=True, is_paired=y is not None)
+    surveys = dask.compute(*blocks.each(PartitionSummary.from_rows))
     blocks = blocks.measured([survey.n_rows for survey in surveys])
     outline = join_outlines([survey.outline for survey in surveys if survey.n_rows])
     rows = _PartitionedRows(blocks, outline, Space.from_table(outline))
@@ -211,7 +218,7 @@ def kneighbors(
 class _PartitionedRows:
     """A `RowSource` on Dask. ``outline`` is a small table with the same range in each column."""
 
-    blocks: Blocks
+    blocks: DaskRows
     outline: Table
     space: Space
 
@@ -231,12 +238,12 @@ class _PartitionedRows:
 
 
 def _plan_labels(
-    y: Any, rows: Blocks, *, may_be_continuous: bool
+    y: Any, rows: DaskRows, *, may_be_continuous: bool
 ) -> tuple[Labels | None, dict[int, Lazy]]:
     """Find the classes of ``y``, as labels of no rows, and plan the labels of each partition."""
     if y is None:
         return None, {}
-    blocks = Blocks.of(y, "y", is_paired=True)
+    blocks = DaskRows.from_data(y, "y", is_paired=True)
     found = dask.compute(*blocks.each(_survey_labels, may_be_continuous))
     blocks = blocks.measured([length for length, _ in found])
     if blocks.n_rows != rows.n_rows:
@@ -341,7 +348,7 @@ class _Buckets(NamedTuple):
     greatest: Keys
 
 
-def _find_edges(blocks: Blocks, space: Space, n_bins: int) -> tuple[Keys, ...]:
+def _find_edges(blocks: DaskRows, space: Space, n_bins: int) -> tuple[Keys, ...]:
     """Return exactly the edges that `Bins.from_table` would find, from ever finer histograms.
 
     A bucket that holds no border between bins can stand for a single value. So each pass cuts only
@@ -405,7 +412,7 @@ def _cells(measure: Measure, X: Any, argument: str) -> Any:
     """Plan the `Cells` of some rows. Workers get the measure's partitions, but not its rows."""
     _check_measure(measure)
     partitions, name = measure.export_state().partitions, type(measure).__name__
-    blocks = Blocks.of(X, argument, needs_matrix=True).measured()
+    blocks = DaskRows.from_data(X, argument, needs_matrix=True).measured()
     if isinstance(X, da.Array) and X.shape[1] != measure.n_features_in_:
         _place(np.zeros((1, X.shape[1])), argument, partitions, name)  # Refuse now, not later.
     dtype, lazy = empty_cells(0, partitions.sizes).dtype, shared(partitions)

@@ -28,7 +28,6 @@ from cantortrie._rules.beam import (
 )
 from cantortrie._rules.clauses import Floats, clause_length, shape_length
 from cantortrie._rules.histograms import SWEEPS, ColumnSweeps, Sweeps, best_prefixes, running_totals
-from cantortrie.distributed._blocks import GroupedBlocks
 from cantortrie.distributed._counts import (
     CountRequest,
     Counts,
@@ -37,6 +36,7 @@ from cantortrie.distributed._counts import (
     TableBins,
     count_pass,
 )
+from cantortrie.distributed._partitions import GroupedPartitions
 
 # A cut's weight is a sum over ranks. To bound that work, more rows are scaled down to this many.
 _MOST_RANKS = 2**17
@@ -72,7 +72,7 @@ class CountedRule(NamedTuple):
     new_counts: Counts
 
 
-class Findings(NamedTuple):
+class SearchResult(NamedTuple):
     """The result of the searches."""
 
     # For each group that was sought, or None for any, the significant rules or else the best one.
@@ -82,8 +82,8 @@ class Findings(NamedTuple):
 
 
 def find_rules(
-    data: GroupedBlocks, bins: TableBins, seeds: dict[int | None, list[Rule]], options: Options
-) -> Findings:
+    data: GroupedPartitions, bins: TableBins, seeds: dict[int | None, list[Rule]], options: Options
+) -> SearchResult:
     """Improve on a sample's rules, and add those that it missed.
 
     ``seeds`` has the sample's rules for each group that is sought, or for None if any group is.
@@ -96,7 +96,7 @@ def find_rules(
     active = list(searches.values())
     while active := [each for each, own in zip(active, counts, strict=True) if each.step(own)]:
         counts = count_pass(data, bins, [each.request for each in active])
-    return Findings({sought: each.found for sought, each in searches.items()}, whole, scorer)
+    return SearchResult({sought: each.found for sought, each in searches.items()}, whole, scorer)
 
 
 def best_clauses(
@@ -192,9 +192,6 @@ def neg_log_tail_bound(n_rows: int, n_members: int, held: Counts, count: Counts)
     ratio = left * others / ((count + 1) * (neither + 1))  # Of the second term to the first.
     # The ratio is below 1, and must stay so after rounding.
     return np.asarray(np.maximum(value + np.log1p(-np.minimum(ratio, 1 - 1e-15)), 0))
-
-
-surprise = neg_log_tail_bound  # FORWARD
 
 
 class _Schedule:

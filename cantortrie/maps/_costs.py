@@ -19,7 +19,8 @@ from scipy.special import log_softmax
 
 from cantortrie._core.compiled import float_kernel
 from cantortrie._core.jobs import Workers
-from cantortrie._measures.dissimilarities import Dissimilarities, Floats, Indices
+from cantortrie._measures.dissimilarities import Dissimilarities, Floats
+from cantortrie._measures.engine import Indices
 from cantortrie.maps._affinities import Floats32, affinities, fast_exp, fast_log, finite_precisions
 
 Cost = Callable[[Floats], tuple[float, Floats]]  # From axes to a value and its gradient.
@@ -45,9 +46,6 @@ class MapLayout:
 
     places: Floats
     cost: float
-
-
-Layout = MapLayout  # FORWARD
 
 
 def minimise_cost(cost: Cost, start: Floats, n_steps: int) -> MapLayout:

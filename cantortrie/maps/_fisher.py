@@ -21,7 +21,8 @@ from cantortrie._core.jobs import spans
 from cantortrie._data.estimator import read_classes
 from cantortrie._data.table import Schema
 from cantortrie._estimators.base import is_auto
-from cantortrie._measures.dissimilarities import Floats, Indices, symmetrise
+from cantortrie._measures.dissimilarities import Floats, symmetrise
+from cantortrie._measures.engine import Indices
 from cantortrie._measures.measure import LearnedMetric
 from cantortrie.maps._inputs import (
     Scaling,
@@ -138,6 +139,7 @@ class FisherState:
         return np.sqrt(sums, out=sums)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class FisherMetric(LearnedMetric[FisherState]):
     """Measure how much the classes' probabilities change along the line between two rows.
 
@@ -176,22 +178,12 @@ class FisherMetric(LearnedMetric[FisherState]):
     ['a']
     """
 
-    def __init__(
-        self,
-        *,
-        alpha: float = 1.0,
-        bandwidth: float | str = "auto",
-        weigh_columns: bool = True,
-        n_pieces: int = 4,
-        max_windows: int = 1000,
-        random_state: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.bandwidth = bandwidth
-        self.weigh_columns = weigh_columns
-        self.n_pieces = n_pieces
-        self.max_windows = max_windows
-        self.random_state = random_state
+    alpha: float = 1.0
+    bandwidth: float | str = "auto"
+    weigh_columns: bool = True
+    n_pieces: int = 4
+    max_windows: int = 1000
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Estimate the classes' probabilities.

@@ -11,18 +11,18 @@ from sklearn.preprocessing import StandardScaler
 
 from cantortrie._data.estimator import check_width, read_for_fit, read_like, read_rows
 from cantortrie._data.labels import Labels
-from cantortrie._data.read import default_names, numeric
+from cantortrie._data.read import default_names, read_numeric
 from cantortrie._data.table import Field, Schema, Table
 from cantortrie._measures.dissimilarities import (
     Dissimilarities,
     Floats,
-    Indices,
     check_scale,
     plain_schema,
     read_values,
     to_floats,
 )
-from cantortrie._measures.impute import GapFiller
+from cantortrie._measures.engine import Indices
+from cantortrie._measures.impute import GaussianImputer
 from cantortrie._measures.mass import MassDissimilarity
 from cantortrie._measures.resolve import resolve
 
@@ -81,7 +81,7 @@ class MapInput:
 
     dissimilarities: Dissimilarities
     schema: Schema
-    filler: GapFiller | None
+    filler: GaussianImputer | None
     scaling: Scaling | None
 
     @classmethod
@@ -96,7 +96,7 @@ class MapInput:
             rows, schema = read_numbers(X, "NeighborMap")[0], plain_schema(X.shape[1])
         else:
             table = read_for_fit(X, stacklevel=5)
-            filler, schema = GapFiller.fit(table), table.schema
+            filler, schema = GaussianImputer.fit(table), table.schema
             rows = filler.fill(table)
         text = [each.name for each in schema.fields if each.kind == "category" and not each.blank]
         if text and is_named(metric, "auto"):
@@ -123,7 +123,9 @@ class MapInput:
             rows = read_numbers(X, estimator, self.schema)[0]
         else:
             rows = read_like(self.schema, X, "X", estimator)
-            rows = numeric(rows, "X") if self.filler is None else self.filler.fill(rows, random)
+            rows = (
+                read_numeric(rows, "X") if self.filler is None else self.filler.fill(rows, random)
+            )
         if self.scaling is not None:
             rows = self.scaling.standardise(to_floats(rows) if isinstance(rows, Table) else rows)
         return self.dissimilarities.place(rows, estimator)
@@ -136,9 +138,6 @@ class MapInput:
         if not n or not isinstance(X, Table) or X.complete_rows().all():
             return iter([self.dissimilarities])
         return (self.dissimilarities.among(self.place(X, "NeighborMap", random)) for _ in range(n))
-
-
-Source = MapInput  # FORWARD
 
 
 def is_named(metric: Any, name: str) -> bool:
@@ -154,7 +153,7 @@ def read_numbers(X: Any, estimator: str, fitted: Schema | None = None) -> tuple[
     """
     if not (sparse.issparse(X) or _holds_plain_numbers(X, fitted)):
         table = read_rows(X, "X") if fitted is None else read_like(fitted, X, "X", estimator)
-        values = to_floats(numeric(table, "X"))
+        values = to_floats(read_numeric(table, "X"))
         check_scale(abs(values).max(), "X")
         return values, fitted or table.schema
     named = isinstance(X, pd.DataFrame)
@@ -181,7 +180,7 @@ def _holds_plain_numbers(X: Any, fitted: Schema | None) -> bool:
 
 def read_for_learning(X: Any) -> tuple[Floats, Schema, Scaling]:
     """Read the rows that a metric is learned from, and fit their scaling."""
-    table = numeric(read_rows(X, "X"), "X")
+    table = read_numeric(read_rows(X, "X"), "X")
     values = to_floats(table)
     if np.abs(values).max() > _MAX_VALUE:
         raise ValueError(f"X has a value beyond ±{_MAX_VALUE:g}: scale it")

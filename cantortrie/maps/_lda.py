@@ -22,7 +22,8 @@ from cantortrie._core.checks import check_flag, check_integer, generator
 from cantortrie._core.limits import check_memory
 from cantortrie._data.estimator import TableEstimator, class_array, read_classes
 from cantortrie._data.table import Schema
-from cantortrie._measures.dissimilarities import Floats, Indices
+from cantortrie._measures.dissimilarities import Floats
+from cantortrie._measures.engine import Indices
 from cantortrie.maps._inputs import class_averager, column_ranges, read_numbers, to_dense
 
 _ROUNDING = 1e-13  # A sum of squares below this share of the whole is taken for 0.
@@ -40,6 +41,7 @@ class DiscriminantState:
     n_components: int
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ProjectedLDA(ClassifierMixin, TableEstimator[DiscriminantState]):
     """Classify rows that have far more columns than there are rows to learn from.
 
@@ -79,18 +81,10 @@ class ProjectedLDA(ClassifierMixin, TableEstimator[DiscriminantState]):
 
     _allows_missing = False
 
-    def __init__(
-        self,
-        *,
-        n_components: int | None = None,
-        n_projections: int = 100,
-        scale: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_projections = n_projections
-        self.scale = scale
-        self.random_state = random_state
+    n_components: int | None = None
+    n_projections: int = 100
+    scale: bool = True
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Find a linear score for each class.

@@ -18,7 +18,8 @@ from cantortrie._core.checks import check_choice, check_integer, check_number, g
 from cantortrie._data.estimator import read_classes
 from cantortrie._data.table import Schema
 from cantortrie._estimators.base import is_auto
-from cantortrie._measures.dissimilarities import Floats, Indices
+from cantortrie._measures.dissimilarities import Floats
+from cantortrie._measures.engine import Indices
 from cantortrie._measures.measure import LearnedMetric
 from cantortrie.maps._inputs import Scaling, class_codes, read_for_learning, sample_by_class
 
@@ -63,6 +64,7 @@ class MahalanobisState:
         return np.asarray(cdist(rows, columns))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class MetricLearner(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, LearnedMetric[MahalanobisState]
 ):
@@ -107,22 +109,12 @@ class MetricLearner(
     [False, False, True, True]
     """
 
-    def __init__(
-        self,
-        *,
-        penalty: str = "l1",
-        alpha: float | str = "auto",
-        n_neighbors: int | None = 20,
-        shrinkage: float = 0.4,
-        max_iter: int = 150,
-        random_state: Any = None,
-    ) -> None:
-        self.penalty = penalty
-        self.alpha = alpha
-        self.n_neighbors = n_neighbors
-        self.shrinkage = shrinkage
-        self.max_iter = max_iter
-        self.random_state = random_state
+    penalty: str = "l1"
+    alpha: float | str = "auto"
+    n_neighbors: int | None = 20
+    shrinkage: float = 0.4
+    max_iter: int = 150
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any = None, *, similar: Any = None, dissimilar: Any = None) -> Self:
         """Learn M from classes, or from marked pairs.

@@ -1,5 +1,6 @@
 """The estimator that lays rows out as a neighbour map, and the plot of a map."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from cantortrie._data.labels import check_same_order, is_one_label
 from cantortrie._data.read import read_mixed
 from cantortrie._draw.style import MAP_COLOURS, Swatch, class_swatches
 from cantortrie._measures.dissimilarities import Floats
-from cantortrie._measures.resolve import tagged_for
+from cantortrie._measures.resolve import tags_for_metric
 from cantortrie.maps._engine import FittedMap, MapSettings, check_size, fit_map
 from cantortrie.maps._inputs import MapInput, is_named
 
@@ -26,6 +27,7 @@ _MAX_NUMBERED_CLASSES = len(MAP_COLOURS)
 _MISSING = Swatch("missing", "#CCCCCC", (-1,))
 
 
+@dataclass(eq=False, repr=False)
 class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator[FittedMap]):
     """Give each row a place in the plane, so that rows that are alike lie together.
 
@@ -76,32 +78,18 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
     (150, 2)
     """
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        metric: Any = "auto",
-        perplexity: float | str = "multiscale",
-        cost: str = "student",
-        recall: float = 0.1,
-        hub_weight: float = 0,
-        n_imputations: int = 0,
-        init: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.metric = metric
-        self.perplexity = perplexity
-        self.cost = cost
-        self.recall = recall
-        self.hub_weight = hub_weight
-        self.n_imputations = n_imputations
-        self.init = init
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    n_components: int = 2
+    _: KW_ONLY
+    metric: Any = "auto"
+    perplexity: float | str = "multiscale"
+    cost: str = "student"
+    recall: float = 0.1
+    hub_weight: float = 0
+    n_imputations: int = 0
+    init: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Lay out the rows.
@@ -198,7 +186,7 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
         )
 
     def __sklearn_tags__(self) -> Any:
-        tags = tagged_for(super().__sklearn_tags__(), self.metric)
+        tags = tags_for_metric(super().__sklearn_tags__(), self.metric)
         tags.input_tags.allow_nan = not is_named(self.metric, "precomputed")
         return tags
 

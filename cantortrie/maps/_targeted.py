@@ -20,7 +20,8 @@ from cantortrie._data.estimator import TableEstimator, class_array, read_classes
 from cantortrie._data.labels import check_same_order
 from cantortrie._data.read import read_numeric
 from cantortrie._data.table import Schema
-from cantortrie._measures.dissimilarities import Floats, Indices, check_scale, to_floats
+from cantortrie._measures.dissimilarities import Floats, check_scale, to_floats
+from cantortrie._measures.engine import Indices
 from cantortrie.maps._inputs import (
     class_averager,
     class_codes,
@@ -50,6 +51,7 @@ class ProjectionState:
     alpha: float = 0.0
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TargetedProjection(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator[ProjectionState]
 ):
@@ -90,18 +92,10 @@ class TargetedProjection(
 
     _allows_missing = False
 
-    def __init__(
-        self,
-        *,
-        n_components: int = 2,
-        alpha: float | str = "auto",
-        scale: bool = True,
-        warm_start: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.alpha = alpha
-        self.scale = scale
-        self.warm_start = warm_start
+    n_components: int = 2
+    alpha: float | str = "auto"
+    scale: bool = True
+    warm_start: bool = False
 
     def fit(self, X: Any, y: Any = None, *, target: Any = None, rows: Any = None) -> Self:
         """Separate the classes, or aim at a target. With neither, keep the starting view.

@@ -5,13 +5,6 @@ or ``"precomputed"``. A measure that is not fitted is copied, and fitted on ``X`
 ``X`` is a square matrix or, where neighbours are enough, a sparse graph of them.
 """
 
-from cantortrie.proximity._density import (
-    ReScale,
-    cdf_transform_shift,
-    dscale,
-    mutual_reachability,
-    reduce_hubness,
-)
 from cantortrie.proximity._diagnosis import (
     Diagnosis,
     Hubness,
@@ -19,6 +12,13 @@ from cantortrie.proximity._diagnosis import (
     diagnose,
     hubness,
     local_intrinsic_dimension,
+)
+from cantortrie.proximity._rescaling import (
+    ReScale,
+    cdf_transform_shift,
+    dscale,
+    mutual_reachability,
+    reduce_hubness,
 )
 from cantortrie.proximity._spectrum import Signature, SpectrumRepair, signature
 

@@ -15,12 +15,12 @@ from cantortrie._core.limits import check_memory
 from cantortrie._measures.dissimilarities import (
     Dissimilarities,
     Floats,
-    Indices,
     Matrix,
-    NeighborGraph,
+    PrecomputedGraph,
     row_blocks,
     symmetrise,
 )
+from cantortrie._measures.engine import Indices
 from cantortrie._measures.resolve import resolve
 from cantortrie._report.blocks import wrap_labelled
 from cantortrie.proximity._spectrum import MAX_SPECTRUM_ROWS, compute_signature
@@ -183,7 +183,7 @@ def diagnose(
     dissimilarities, random = resolve(X, metric, random_state=random_state), generator(random_state)
     if dissimilarities.n_known < 2:
         raise ValueError("diagnose needs at least 3 rows, and 2 neighbours of each")
-    if isinstance(dissimilarities, NeighborGraph):
+    if isinstance(dissimilarities, PrecomputedGraph):
         return _diagnose_neighbours(dissimilarities, random)
     rows = np.sort(random.permutation(dissimilarities.n_rows)[:size])
     values = dissimilarities.block(rows, rows)

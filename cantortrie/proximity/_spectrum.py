@@ -5,7 +5,7 @@ and columns. S is positive semi-definite only for a Euclidean distance.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,14 +17,9 @@ from cantortrie._core.checks import check_choice, check_flag, check_integer, gen
 from cantortrie._core.limits import check_memory
 from cantortrie._data.estimator import TableEstimator
 from cantortrie._data.table import Schema
-from cantortrie._measures.dissimilarities import (
-    Dissimilarities,
-    Floats,
-    Indices,
-    row_blocks,
-    symmetrise,
-)
-from cantortrie._measures.resolve import resolve, tagged_for
+from cantortrie._measures.dissimilarities import Dissimilarities, Floats, row_blocks, symmetrise
+from cantortrie._measures.engine import Indices
+from cantortrie._measures.resolve import resolve, tags_for_metric
 
 MAX_SPECTRUM_ROWS = 10_000  # A whole spectrum is cubic in the rows, and takes minutes there.
 
@@ -135,9 +130,6 @@ class Eigendecomposition:
     projection: Floats
 
 
-Spectrum = Eigendecomposition  # FORWARD
-
-
 @dataclass(frozen=True, eq=False)
 class RepairState:
     """The dissimilarities to the landmarks only, their spectrum, and how it is repaired."""
@@ -152,6 +144,7 @@ class RepairState:
         return self.dissimilarities.schema
 
 
+@dataclass(eq=False, repr=False)
 class SpectrumRepair(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator[RepairState]
 ):
@@ -194,20 +187,12 @@ class SpectrumRepair(
     [43.0, -5.0, -38.0]
     """
 
-    def __init__(
-        self,
-        method: str = "clip",
-        *,
-        n_landmarks: int | None = None,
-        metric: Any = "euclidean",
-        similarity: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.method = method
-        self.n_landmarks = n_landmarks
-        self.metric = metric
-        self.similarity = similarity
-        self.random_state = random_state
+    method: str = "clip"
+    _: KW_ONLY
+    n_landmarks: int | None = None
+    metric: Any = "euclidean"
+    similarity: bool = False
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the spectrum, and repair it.
@@ -296,7 +281,7 @@ class SpectrumRepair(
         return features
 
     def __sklearn_tags__(self) -> Any:
-        return tagged_for(super().__sklearn_tags__(), self.metric, self.similarity)
+        return tags_for_metric(super().__sklearn_tags__(), self.metric, self.similarity)
 
 
 def _decompose_exactly(table: Dissimilarities, similarity: bool) -> Eigendecomposition:

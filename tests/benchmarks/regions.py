@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 import cantortrie as ct
+from cantortrie._data.ranks import rank_columns
 from cantortrie._data.read import read_mixed
-from cantortrie._rules.clauses import rank_columns
-from cantortrie._rules.goals import Trial
+from cantortrie._rules.goals import Randomization
 from cantortrie._rules.regions import RegionFinder
 from tests.benchmarks.datasets import load_flights
 from tests.benchmarks.planted import (
@@ -115,7 +115,9 @@ def speed():
     def search():
         table = read_mixed(case.frame)
         next(
-            RegionFinder(table, rank_columns(table), Trial(case.groups.astype(np.int32))).regions(4)
+            RegionFinder(
+                table, rank_columns(table), Randomization(case.groups.astype(np.int32))
+            ).regions(4)
         )
 
     theirs, ours = best_times(lambda: best_subgroup(case), search, repeats=2)

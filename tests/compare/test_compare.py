@@ -25,9 +25,9 @@ from cantortrie._compare.permutation.pool import (
 from cantortrie._compare.permutation.trees import BundlesByLeaf, ForestStatistics
 from cantortrie._core.jobs import spans
 from cantortrie._data.labels import read_labels
+from cantortrie._data.ranks import rank_columns
 from cantortrie._data.read import read_mixed
-from cantortrie._rules.clauses import rank_columns
-from tests.naive_forest import worked_census
+from tests.naive_forest import worked_forest_counts
 
 
 def pool_of(X, groups, blocks, seed=0):
@@ -106,7 +106,7 @@ def naive_moments(X, permuted, n_groups):
 
 
 def test_the_worked_gain():
-    forest = worked_census()
+    forest = worked_forest_counts()
     pool = PooledRows(forest, np.arange(len(forest.table)), np.array([0, len(forest.table)]))
     assert ForestStatistics(pool).observed()[0, 0] == pytest.approx(math.log2(37 / 24), abs=1e-13)
 

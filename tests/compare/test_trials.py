@@ -12,7 +12,7 @@ from scipy import stats
 
 import cantortrie as ct
 from cantortrie._cli.main import main
-from cantortrie._rules.goals import Trial
+from cantortrie._rules.goals import Randomization
 
 # Student (1908): the hours of sleep that ten patients gained under two drugs.
 FIRST = [0.7, -1.6, -0.2, -1.2, -0.1, 3.4, 3.7, 0.8, 0.0, 2.0]
@@ -118,7 +118,9 @@ def test_the_evidence_of_units_is_a_tail_over_every_way_to_deal_them():
     evidence = []
     for members in combinations(range(8), 4):
         groups = np.isin(units, members)
-        goal = Trial(groups.astype(np.int32), None, units).excess_of(groups, units >= 0, (1, 28))
+        goal = Randomization(groups.astype(np.int32), None, units).excess_of(
+            groups, units >= 0, (1, 28)
+        )
         evidence.append(goal.evidence(inside))
     strongest = max(evidence)
     assert np.mean(np.array(evidence) > strongest - 1e-9) == pytest.approx(math.exp(-strongest))

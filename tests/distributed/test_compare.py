@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from scipy.stats import hypergeom
 
 import cantortrie as ct
-from cantortrie.distributed._search import surprise
+from cantortrie.distributed._search import neg_log_tail_bound
 
 QUICK = {"sample_size": 1000, "n_resamples": 39, "random_state": 0}
 
@@ -84,7 +84,7 @@ def test_findings_are_those_in_memory(mixed, result):
     assert own["change"].drop("ms").equals(other["change"].drop("ms"))
     assert (own["pvalue"] < 0.001).equals(other["pvalue"] < 0.001)
     assert own["pvalue"].min() > 0
-    assert result.to_dict()["rows_with_gaps"] == whole.to_dict()["rows_with_gaps"]
+    assert result.to_dict()["rows_with_gaps"] == whole.to_dict()["n_incomplete_rows"]
 
 
 def test_the_partitioning_changes_nothing(mixed, result):
@@ -167,7 +167,7 @@ def test_false_alarms_keep_the_level():
 def test_the_tail_is_a_close_upper_bound():
     for n, members, held, own in [(50, 9, 9, 9), (1000, 300, 100, 50), (10**6, 10**4, 5000, 90)]:
         exact = -hypergeom.logsf(own - 1, n, members, held)
-        assert exact - 0.05 < surprise(n, members, held, own) <= exact + 1e-9
+        assert exact - 0.05 < neg_log_tail_bound(n, members, held, own) <= exact + 1e-9
 
 
 def test_a_small_table_is_tested_whole():

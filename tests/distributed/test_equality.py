@@ -160,13 +160,13 @@ def test_the_coding_divergence_of_frames_with_dates_and_bounds():
 
 def test_skewed_rows_give_balanced_ranges(monkeypatch):
     X, Y = np.sort(np.random.default_rng(0).lognormal(sigma=6, size=(2, 20_000)))
-    sizes, tally = [], _divergence._tally
+    sizes, tally = [], _divergence._count_range
 
     def recording(frame, *more):
         sizes.append(sum(len(pickle.loads(piece).table) for piece in frame["piece"]))
         return tally(frame, *more)
 
-    monkeypatch.setattr(_divergence, "_tally", recording)
+    monkeypatch.setattr(_divergence, "_count_range", recording)
     lazy = da.from_array(X, chunks=((16_000, 1000, 1000, 2000),)), da.from_array(Y, chunks=5000)
     assert distributed.coding_divergence(*lazy) == ct.coding_divergence(X, Y)
     assert len(sizes) == 8

@@ -113,7 +113,7 @@ def test_a_clusters_rule_agrees_with_brute_force(seed):
         for code in range(column.n_values - 1)
     ]
     least = min(loss(rule) for size in (1, 2) for rule in combinations(clauses, size))
-    assert loss(goals.rule_of_members(space, is_member, 2)) == pytest.approx(least)
+    assert loss(goals.best_cluster_rule(space, is_member, 2)) == pytest.approx(least)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -9,8 +9,7 @@ from cantortrie._cli.main import parse_arguments
 from cantortrie._cli.table import read_group_names
 from cantortrie._data.text import Notation
 from cantortrie._data.units import to_pandas
-from cantortrie._files.cells import resolve_name
-from cantortrie._files.columns import read_column
+from cantortrie._files.cells import read_column, resolve_name
 from cantortrie._files.read import read_cells
 from tests.cli.conftest import command, report, result, run, write  # noqa: F401
 

@@ -16,7 +16,7 @@ from scipy import stats
 import cantortrie as ct
 from cantortrie._data.read import read_mixed
 from cantortrie._estimators.isolation import expected_depth, isolation_scores
-from tests.naive_forest import points, worked_census
+from tests.naive_forest import points, worked_forest_counts
 
 grow = ct.PartitionTree.from_data
 seeds = st.integers(0, 2**32)
@@ -159,7 +159,7 @@ def test_copies_share_a_partition_and_other_trees_do_not():
 
 
 def test_pictures_show_the_splits_in_the_units_of_the_data():
-    tree = ct.PartitionTree(worked_census().store(0))
+    tree = ct.PartitionTree(worked_forest_counts().store(0))
     assert "x0 in (0.5, 5]" in tree.to_graphviz().source
     only_b = tree.minimal_open_set("b")
     assert only_b.to_frame().loc[0, ["cell", "x0 low", "x0 high"]].tolist() == ["x0 > 5", 5, 7]
@@ -168,7 +168,7 @@ def test_pictures_show_the_splits_in_the_units_of_the_data():
 
 
 def test_the_worked_isolation_scores():
-    counts = worked_census()
+    counts = worked_forest_counts()
     scores = isolation_scores(counts.splits, counts.table)
     assert scores == pytest.approx([0.472991, 0.325297, 0.325297, 0.687744], abs=1e-6)
     assert expected_depth(256) == pytest.approx(10.244771)

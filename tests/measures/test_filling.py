@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cantortrie._data.read import read_mixed
 from cantortrie._measures.dissimilarities import to_floats
-from cantortrie._measures.impute import GapFiller
+from cantortrie._measures.impute import GaussianImputer
 
 
 def holed(n, d, share=0.3):
@@ -20,7 +20,7 @@ def holed(n, d, share=0.3):
 
 def filled(X, random=None):
     table = read_mixed(X)
-    return GapFiller.fit(table).fill(table, random)
+    return GaussianImputer.fit(table).fill(table, random)
 
 
 def conditional(row, mean, covariance):
@@ -56,7 +56,7 @@ def test_matches_em_row_by_row():
 def test_means_draws_and_batches(d):
     full, X = holed(120, d)
     table, missing = read_mixed(X), np.isnan(X)
-    filler = GapFiller.fit(table)
+    filler = GaussianImputer.fit(table)
     values = to_floats(filler.fill(table))
     assert_array_equal(values[~missing], X[~missing])
     assert (values - full)[missing].std() < 0.55 * full.std()
@@ -73,14 +73,14 @@ def test_means_draws_and_batches(d):
 
 def test_a_complete_table_is_kept_and_serves_later_rows():
     table = read_mixed(np.arange(30_000.0)[:, None] * [1, 2])
-    filler = GapFiller.fit(table)
+    filler = GaussianImputer.fit(table)
     assert filler.fill(table) is table
     later = to_floats(filler.fill(read_mixed([[10_000, None], [1e308, None], [None, None]])))
     assert_allclose(later[:, 1], [20_000, 59_998, 30_000], rtol=0.01)
 
 
 def test_many_columns_need_no_square_matrix():
-    assert GapFiller.fit(read_mixed(holed(20, 2000, 0)[1])).loadings.shape == (2000, 5)
+    assert GaussianImputer.fit(read_mixed(holed(20, 2000, 0)[1])).loadings.shape == (2000, 5)
 
 
 def test_kinds_are_kept():
@@ -96,7 +96,7 @@ def test_kinds_are_kept():
     )
     frame.iloc[4, 1:] = None
     table = read_mixed(frame)
-    filler = GapFiller.fit(table)
+    filler = GaussianImputer.fit(table)
     result = filler.fill(table)
     assert result.schema == table.schema
     assert result.columns[0] is table.columns[0]
@@ -135,6 +135,6 @@ def test_exact_numbers_stay_exact():
 def test_a_blank_column_may_later_hold_anything():
     table = read_mixed([[None, None, 1], [None, None, 2]])
     rows = [[np.datetime64("2020-01-01"), "a", 1], [None, None, 2]]
-    later = GapFiller.fit(table).fill(read_mixed(rows, schema=table.schema))
+    later = GaussianImputer.fit(table).fill(read_mixed(rows, schema=table.schema))
     assert later.columns[0].values[1] == np.datetime64("1970-01-01")
     assert later.columns[1].missing[1]

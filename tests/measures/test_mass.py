@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import cantortrie as ct
 from cantortrie._core.jobs import Workers
 from cantortrie._measures.mass import MassState
-from tests.naive_forest import check_neighbours, mass_matrix, points, worked_census
+from tests.naive_forest import check_neighbours, mass_matrix, points, worked_forest_counts
 
 seeds = st.integers(0, 2**32)
 
@@ -27,7 +27,7 @@ def fit(X, n_estimators=20, **options):
 
 
 def test_the_worked_values():
-    forest = ct.PartitionForest().import_state(worked_census())
+    forest = ct.PartitionForest().import_state(worked_forest_counts())
     measure = ct.MassDissimilarity().import_state(MassState.from_forest(forest, False))
     P = [[0], [1], [3], [7]]
     quarters = [[1, 3, 3, 4], [3, 2, 2, 4], [3, 2, 2, 4], [4, 4, 4, 1]]

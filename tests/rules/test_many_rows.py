@@ -12,7 +12,7 @@ from cantortrie._core.jobs import ALONE, Workers
 from cantortrie._data.ranks import dense_ranks, rank_columns
 from cantortrie._data.read import read_mixed
 from cantortrie._rules.clauses import split_lengths
-from cantortrie._rules.goals import Trial
+from cantortrie._rules.goals import Randomization
 from cantortrie._rules.histograms import BinnedRows, to_bits
 from cantortrie._rules.regions import RegionFinder
 
@@ -20,7 +20,7 @@ N_ROWS = 70_001  # Enough for threads, and for histograms to be kept.
 
 
 def regions(X, groups, most, workers=ALONE):
-    table, trial = read_mixed(X), Trial(groups.astype(np.int32))
+    table, trial = read_mixed(X), Randomization(groups.astype(np.int32))
     finder = RegionFinder(table, rank_columns(table, workers), trial, workers)
     return list(islice(finder.regions(4), most))
 

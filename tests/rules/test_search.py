@@ -16,7 +16,12 @@ from cantortrie._data.read import read_mixed
 from cantortrie._rules import clauses as conditions
 from cantortrie._rules.beam import RuleSpace
 from cantortrie._rules.clauses import Clause, clause_length
-from cantortrie._rules.goals import Trial, log_factorials, neg_log_tail, neg_log_tail_in_blocks
+from cantortrie._rules.goals import (
+    Randomization,
+    log_factorials,
+    neg_log_tail,
+    neg_log_tail_in_blocks,
+)
 from cantortrie._rules.regions import RegionFinder
 
 
@@ -122,14 +127,14 @@ def test_the_search_finds_what_brute_force_does(seed):
     planted = np.all(random.permutation(masks)[: 1 + seed % 3], axis=0) & (seed < 20)
     groups = np.where(planted & (random.random(150) < 0.9), 0, random.integers(n_groups, size=150))
     table, groups = read_mixed(frame), groups.astype(np.int32)
-    found = next(RegionFinder(table, rank_columns(table), Trial(groups)).regions(3))
+    found = next(RegionFinder(table, rank_columns(table), Randomization(groups)).regions(3))
     assert found.log_bound == pytest.approx(least_bound(table, groups, 3), abs=1e-5)
 
 
 def test_the_lower_half_of_twenty_rows():
     table = read_mixed(range(1, 21))
     groups = (np.arange(20) >= 10).astype(np.int32)
-    (found,) = RegionFinder(table, rank_columns(table), Trial(groups)).regions(4)
+    (found,) = RegionFinder(table, rank_columns(table), Randomization(groups)).regions(4)
     assert found.box.rule() == ("x0 > 10" if found.group else "x0 <= 10")
     weight = 1 / math.comb(20, 10) / math.exp(found.log_bound)
     assert 0.1 / 8 < weight < 0.2 / 8  # A half each for one clause, the side and the group.

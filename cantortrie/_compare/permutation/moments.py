@@ -20,10 +20,11 @@ from cantortrie._compare.design import Grouped
 from cantortrie._compare.effects import means_by, quantities
 from cantortrie._compare.permutation.pool import BUNDLES_IN_SECTION, Bundles, PermutedLabels
 from cantortrie._core.compiled import kernel
-from cantortrie._core.jobs import Workers, spans
+from cantortrie._core.jobs import Workers, spans, workers_for_rows
 from cantortrie._core.limits import check_memory
 from cantortrie._core.vectors import WIDTH, add, load, store
-from cantortrie._rules.clauses import Floats, Mask, RankedColumn, for_rows, rank_columns
+from cantortrie._data.ranks import RankedColumn, rank_columns
+from cantortrie._rules.clauses import Floats, Mask
 
 Factor = NDArray[np.int16]
 Factors = NDArray[np.int16] | NDArray[np.int32]  # Of shape (n_bundles, n_factors).
@@ -132,7 +133,7 @@ class MomentStatistics(FeatureSums):
             return [(each.take(column.codes), is_score) for each, is_score in factors_of(column)]
 
         factors, scores, kinds = [], [], {}
-        by_column = for_rows(workers, len(bundles.rows)).map(by_row, columns, "Scoring")
+        by_column = workers_for_rows(workers, len(bundles.rows)).map(by_row, columns, "Scoring")
         for column, found in zip(columns, by_column, strict=True):
             for factor, is_score in found:
                 factors.append(factor)
@@ -257,7 +258,7 @@ def _sum_by_bundle(
     def add_section(section: slice) -> None:
         _add_rows(factors, pairs, rows, bundles.bounds(section), sums[section])
 
-    for_rows(workers, len(rows)).run(add_section, bundles.sections, "Adding up")
+    workers_for_rows(workers, len(rows)).run(add_section, bundles.sections, "Adding up")
     # Scale each feature down into the allowed range. Its standardised sums do not depend on scale.
     sums //= np.maximum(sums.max(axis=0), -sums.min(axis=0)) // _LARGEST_FEATURE + 1
     return np.concatenate([np.ones((len(sums), 1), np.int32), sums], axis=1, dtype=np.int32)

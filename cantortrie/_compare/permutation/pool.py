@@ -18,14 +18,14 @@ from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from cantortrie._core.compiled import kernel
-from cantortrie._core.jobs import ALONE, Workers, spans
+from cantortrie._core.jobs import ALONE, Workers, spans, workers_for_rows
 from cantortrie._core.vectors import WIDTH
 from cantortrie._data.labels import Labels
+from cantortrie._data.ranks import RankedColumn
 from cantortrie._data.table import Column, Field, Table
-from cantortrie._forest.grow import Subsamples, grow_drawn, sample_size
+from cantortrie._forest.grow import Subsamples, grow_from_subsamples, sample_size
 from cantortrie._forest.keys import Space
 from cantortrie._forest.tree import ForestCounts
-from cantortrie._rules.clauses import RankedColumn, for_rows
 
 # Each bundle's group in each of some permutations, of shape (n_bundles, n_permutations).
 PermutedLabels = NDArray[np.uint8]
@@ -84,7 +84,7 @@ def pool_rows(
     ``more_keys`` has whatever else a statistic sees of a row, so that rows tie only if they are
     interchangeable.
     """
-    space = Space.of(table)
+    space = Space.from_table(table)
     keys = (axis.keys(column) for axis, column in zip(space.axes, table.columns, strict=True))
     order, points = _sort_rows(len(table), chain([blocks], keys, more_keys))
     codes, n_groups = groups.codes[order], len(groups.classes)
@@ -93,12 +93,14 @@ def pool_rows(
     if points[-1] < len(table):  # Among duplicates, sort by group.
         codes = (np.sort(points * n_groups + codes) % n_groups).astype(np.int32)
     labels = Labels(tuple(groups.classes[code] for code in by_content), codes)
-    columns = for_rows(workers, len(table)).map(lambda c: c.take(order), table.columns, "Sorting")
+    columns = workers_for_rows(workers, len(table)).map(
+        lambda c: c.take(order), table.columns, "Sorting"
+    )
     rows = Table(tuple(columns), table.named)
-    subsamples = Subsamples.of(len(rows), _N_TREES, sample_size("auto", len(rows)), random_state)
-    splits = grow_drawn(space, rows.take(subsamples.rows), subsamples, _HEIGHT, ALONE)
+    subsamples = Subsamples.draw(len(rows), _N_TREES, sample_size("auto", len(rows)), random_state)
+    splits = grow_from_subsamples(space, rows.take(subsamples.rows), subsamples, _HEIGHT, ALONE)
     first_row = np.append(0, np.cumsum(np.bincount(blocks)))
-    return PooledRows(ForestCounts.take(splits, rows, labels, workers), order, first_row)
+    return PooledRows(ForestCounts.from_table(splits, rows, labels, workers), order, first_row)
 
 
 def on_ranks(table: Table, columns: Sequence[RankedColumn], workers: Workers = ALONE) -> Table:
@@ -110,7 +112,7 @@ def on_ranks(table: Table, columns: Sequence[RankedColumn], workers: Workers = A
         replaced[ranked.position] = Column(Field(column.name), ranks, column.missing)
 
     ordered = [ranked for ranked in columns if not ranked.is_nominal]
-    for_rows(workers, len(table)).run(replace, ordered, "Ranking")
+    workers_for_rows(workers, len(table)).run(replace, ordered, "Ranking")
     return Table(tuple(replaced), table.named)
 
 

@@ -17,9 +17,9 @@ from cantortrie._core.compiled import kernel
 from cantortrie._core.vectors import (
     WIDTH,
     add,
-    add_looked_up,
+    add_gathered,
     aligned_rows,
-    any_marked,
+    any_true,
     as_floats,
     at_most,
     greatest,
@@ -32,7 +32,7 @@ from cantortrie._core.vectors import (
     subtract_product,
     where,
 )
-from cantortrie._forest.splits import Cells, Layout
+from cantortrie._forest.splits import Cells, TreeLinks
 from cantortrie._rules.clauses import Floats
 from cantortrie._rules.goals import log_factorials
 
@@ -126,7 +126,7 @@ class BundlesByLeaf:
 @kernel
 def _measure(
     in_leaves: LeafCounts,
-    layout: Layout,
+    layout: TreeLinks,
     nodes: tuple[NDArray[np.int64], Floats, Floats],
     log_factorial: Floats,
     series: Floats,
@@ -170,7 +170,7 @@ def _measure(
             for group in range(n_groups):
                 held, centre = load(counts, top * n_groups + group), mean[node, group]
                 limit = min(centre + lowest_peak / max(precision[node, group], 1e-300), 2.0**31)
-                if any_marked(at_most(spread(np.uint32(limit + 1)), held)):
+                if any_true(at_most(spread(np.uint32(limit + 1)), held)):
                     excess = subtract(as_floats(held, zero), spread(centre))
                     score = multiply(excess, spread(precision[node, group]))
                     store(values, 1, greatest(score, load(values, 1)))
@@ -178,7 +178,7 @@ def _measure(
             # The log probability of the node's labels without a split, under a uniform prior.
             unsplit = spread(log_factorial[last] - log_factorial[mass[node] + last])
             for group in range(n_groups):
-                unsplit = add_looked_up(unsplit, log_factorial, counts, top * n_groups + group)
+                unsplit = add_gathered(unsplit, log_factorial, counts, top * n_groups + group)
             if node == root:
                 store(values, 0, subtract(load(values, 0), unsplit))
             if is_leaf:
@@ -209,7 +209,7 @@ def _measure(
 def _add_moments(
     cells: Cells,
     mass: NDArray[np.int64],
-    layout: Layout,
+    layout: TreeLinks,
     first_row: NDArray[np.intp],
     shares: Floats,
     moments: Floats,

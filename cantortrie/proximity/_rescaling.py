@@ -6,7 +6,7 @@ that one radius suits all clusters. `reduce_hubness` uses the same idea against 
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -20,17 +20,17 @@ from cantortrie._core.compiled import kernel
 from cantortrie._core.jobs import spans
 from cantortrie._core.limits import check_memory
 from cantortrie._data.estimator import TableEstimator
-from cantortrie._data.read import numeric, read_numeric
+from cantortrie._data.read import read_numeric
 from cantortrie._data.table import Schema
 from cantortrie._measures.dissimilarities import (
     Dissimilarities,
     Floats,
-    Indices,
     Matrix,
-    NeighborGraph,
+    PrecomputedGraph,
     row_blocks,
     to_floats,
 )
+from cantortrie._measures.engine import Indices
 from cantortrie._measures.resolve import resolve
 
 # From the values of some pairs, and the positions of their two rows, to new values.
@@ -59,6 +59,7 @@ class ReScaleState:
     levels: Floats
 
 
+@dataclass(eq=False, repr=False)
 class ReScale(OneToOneFeatureMixin, TransformerMixin, TableEstimator[ReScaleState]):
     """Stretch each column where it is dense (Zhu, Ting and Carman, 2016).
 
@@ -81,9 +82,9 @@ class ReScale(OneToOneFeatureMixin, TransformerMixin, TableEstimator[ReScaleStat
 
     _allows_missing = False
 
-    def __init__(self, eta: float = 0.1, *, n_steps: int = 100) -> None:
-        self.eta = eta
-        self.n_steps = n_steps
+    eta: float = 0.1
+    _: KW_ONLY
+    n_steps: int = 100
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Count the rows near each step.
@@ -93,7 +94,7 @@ class ReScale(OneToOneFeatureMixin, TransformerMixin, TableEstimator[ReScaleStat
         X : array, list of rows or data frame
         y : ignored
         """
-        radius, table = _check_eta(self.eta) + _ROUNDING, numeric(self._read_for_fit(X), "X")
+        radius, table = _check_eta(self.eta) + _ROUNDING, read_numeric(self._read_for_fit(X), "X")
         # The limit keeps a step far wider than the allowance for rounding.
         n_steps = check_integer(self.n_steps, "n_steps", 1, 1_000_000)
         check_memory(16 * n_steps * len(table.columns), "the steps", "Lower n_steps")
@@ -115,7 +116,7 @@ class ReScale(OneToOneFeatureMixin, TransformerMixin, TableEstimator[ReScaleStat
         X : array, list of rows or data frame
         """
         state = self.export_state()
-        points = to_floats(numeric(self._read(X), "X")).clip(*state.ends)
+        points = to_floats(read_numeric(self._read(X), "X")).clip(*state.ends)
         steps = (_min_max(points, state.ends) + _ROUNDING) * (len(state.levels) - 1)
         return np.take_along_axis(state.levels, steps.astype(np.intp), axis=0)
 
@@ -330,7 +331,7 @@ def _check_eta(eta: Any) -> float:
 
 def _adjust_pairs(table: Dissimilarities, fit: Callable[[Dissimilarities], _Adjustment]) -> Any:
     """Fit an adjustment, and apply it to every edge of a graph or every entry of a matrix."""
-    if isinstance(table, NeighborGraph):
+    if isinstance(table, PrecomputedGraph):
         return table.to_csr(fit(table)(*table.edges), *table.edges[1:])
     values, everyone = table.symmetric_matrix(_USE_A_GRAPH), table.everyone
     adjust = fit(Matrix(values, table.schema))  # This finds neighbours without measuring again.

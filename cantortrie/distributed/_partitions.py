@@ -44,7 +44,7 @@ _CONVERTED_TEXT = (
 
 
 @dataclass(frozen=True)
-class Blocks:
+class DaskRows:
     """The partitions of some rows. Data that is in memory is one partition.
 
     Attributes
@@ -66,7 +66,7 @@ class Blocks:
     @classmethod
     def from_data(
         cls, data: Any, argument: str, *, needs_matrix: bool = False, is_paired: bool = False
-    ) -> "Blocks":
+    ) -> "DaskRows":
         """Split a collection into partitions of whole rows.
 
         Frames whose rows are paired by position are not optimised. That would give each its own
@@ -87,8 +87,6 @@ class Blocks:
             raise TypeError(f"{argument} must be a Dask array or data frame, not {kind}")
         return cls([shared(data)], argument, [len(data)])
 
-    of = from_data  # FORWARD
-
     def call(self, at: int, work: Callable[..., Any], *more: Any) -> Lazy:
         """Plan ``work(rows, name, *more)`` on one partition. The name is for messages."""
         name = f"{self.argument}, partition {at}" if len(self.parts) > 1 else self.argument
@@ -99,7 +97,7 @@ class Blocks:
         lengths = self.lengths or [1] * len(self.parts)  # If they are unknown, any may have rows.
         return [self.call(at, work, *more) for at, length in enumerate(lengths) if length]
 
-    def measured(self, lengths: Sequence[int] | None = None) -> "Blocks":
+    def measured(self, lengths: Sequence[int] | None = None) -> "DaskRows":
         """Add the lengths, if they are not known yet, and refuse too few or too many rows."""
         lengths = self.lengths or lengths or dask.compute(*map(dask.delayed(len), self.parts))
         if not sum(lengths):
@@ -135,7 +133,7 @@ def fold(combine: Callable[[Any, Any], Any], items: list[Lazy]) -> Lazy:
 
 
 @dataclass(frozen=True)
-class Survey:
+class PartitionSummary:
     """A partition's length, outline and sample. One that has no rows has neither of the last."""
 
     n_rows: int
@@ -149,7 +147,7 @@ class Survey:
         name: str,
         read: Callable[[Any, str], Table] = read_mixed,
         sample_size: Callable[[Table], int] | None = None,
-    ) -> "Survey":
+    ) -> "PartitionSummary":
         """Check a partition, outline it, and take a sample if one is asked for."""
         if not len(rows):
             return cls(0, None, None)
@@ -158,8 +156,6 @@ class Survey:
             random = np.random.default_rng(0)
             sample = table.take(random.integers(len(table), size=sample_size(table)))
         return cls(len(table), outline(table), sample)
-
-    of = from_rows  # FORWARD
 
 
 def outline(table: Table) -> Table:
@@ -234,7 +230,7 @@ class _RowFilter:
 
 
 @dataclass(frozen=True, eq=False)
-class GroupedBlocks:
+class GroupedPartitions:
     """The partitions of a table with a column of groups, once they are checked and counted.
 
     Attributes
@@ -247,7 +243,7 @@ class GroupedBlocks:
         For each partition that has any rows to compare, the number in each group.
     """
 
-    blocks: Blocks
+    blocks: DaskRows
     row_filter: _RowFilter
     outline: Table
     labels: Array
@@ -255,7 +251,9 @@ class GroupedBlocks:
     counts: dict[int, Counts]
 
     @classmethod
-    def from_partitions(cls, blocks: Blocks, by: Hashable, nan_policy: str) -> "GroupedBlocks":
+    def from_partitions(
+        cls, blocks: DaskRows, by: Hashable, nan_policy: str
+    ) -> "GroupedPartitions":
         """Check and count the rows, in one pass."""
         check_choice(nan_policy, "nan_policy", NAN_POLICIES)
         row_filter = _RowFilter(by, nan_policy)
@@ -276,8 +274,6 @@ class GroupedBlocks:
         counts[np.repeat(range(len(found)), [len(c.counts) for c in found.values()]), codes] = held
         by_part = {at: own for at, own in zip(found, counts, strict=True) if own.any()}
         return cls(blocks, row_filter, joined, distinct, classes, by_part)
-
-    of = from_partitions  # FORWARD
 
     @property
     def sizes(self) -> Counts:
@@ -324,7 +320,9 @@ def _draw_rows(lengths: Any, size: int, random: np.random.Generator) -> list[Cou
     return [own - start for own, start in zip(parts, ends - lengths, strict=True)]
 
 
-def _count_all(blocks: Blocks, rows: _RowFilter) -> tuple[Blocks, dict[int, _GroupCounts], Table]:
+def _count_all(
+    blocks: DaskRows, rows: _RowFilter
+) -> tuple[DaskRows, dict[int, _GroupCounts], Table]:
     """Return the measured partitions, the counts of those that have rows, and their outline."""
     own = shared(rows)
     every = dask.compute(*(blocks.call(at, _count_groups, own) for at in range(len(blocks.parts))))
