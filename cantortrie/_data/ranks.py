@@ -87,7 +87,7 @@ def rank_column(column: Column, position: int = 0) -> RankedColumn:
     return RankedColumn(position, codes, sizes, is_nominal)
 
 
-def by_content(
+def order_by_content(
     columns: Sequence[RankedColumn], names: Sequence[Any], groups: NDArray[np.int32]
 ) -> tuple[list[RankedColumn], list[int]]:
     """Sort columns, their categories and the groups by hashes of what they hold.

@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 
 from cantortrie._core.checks import check_integer
 from cantortrie._data.estimator import DuplicateFinder, TableEstimator
-from cantortrie._data.ranks import by_content, rank_columns
+from cantortrie._data.ranks import order_by_content, rank_columns
 from cantortrie._data.table import Schema, Table
 from cantortrie._forest.keys import LOWEST, MISSING, Space
 from cantortrie._measures.dissimilarities import Dissimilarities
@@ -214,7 +214,7 @@ def describe_clusters(
     """
     check_integer(max_conditions, "max_conditions", 1)
     clusters, groups = np.unique(labels, return_inverse=True)
-    columns, _ = by_content(rank_columns(table), table.schema.names, groups.astype(np.int32))
+    columns, _ = order_by_content(rank_columns(table), table.schema.names, groups.astype(np.int32))
     # If no column varies, there is nothing to search, and every rule is "all rows".
     space, boxes = RuleSpace(columns) if columns else None, BoxWriter(table, columns)
     records = []

@@ -1,6 +1,7 @@
 """`PartitionForest`, the estimator that holds many random isolation trees over the same rows."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -68,13 +69,11 @@ class PartitionForest(TableEstimator[ForestCounts]):
         splits = grow(table, *options, workers)
         return self.import_state(ForestCounts.from_table(splits, table, labels, workers))
 
-    @property
+    @cached_property
     def trees_(self) -> tuple[PartitionTree, ...]:
-        """The fitted trees."""
+        """The fitted trees. They are made on first use, since most work needs only the arrays."""
         counts = self.export_state()
-        if not self._trees:  # They are made on first use, since most work needs only the arrays.
-            self._trees = tuple(map(PartitionTree, map(counts.store, range(counts.splits.n_trees))))
-        return self._trees
+        return tuple(map(PartitionTree, map(counts.store, range(counts.splits.n_trees))))
 
     def apply(self, X: Any) -> NDArray[np.int32]:
         """Return the leaf of each row in each tree.
@@ -92,9 +91,8 @@ class PartitionForest(TableEstimator[ForestCounts]):
         return self._state.splits.cells(table, workers).astype(np.int32)
 
     def _set_attributes(self, state: ForestCounts) -> None:
-        self._trees: tuple[PartitionTree, ...] = ()
+        vars(self).pop("trees_", None)  # They belong to an earlier fit.
 
     def __getstate__(self) -> dict[str, Any]:
         # The trees are views of the state, and pickling them would copy its arrays.
-        state = dict(super().__getstate__())
-        return state | {"_trees": ()} if "_trees" in state else state
+        return {name: value for name, value in super().__getstate__().items() if name != "trees_"}

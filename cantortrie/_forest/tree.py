@@ -148,12 +148,12 @@ class ForestCounts:
         """Return the nodes of one tree."""
         splits, counts = self.splits.tree(tree), self.counts[self.splits.nodes_of(tree)]
         nodes = splits.layout.parent, splits.layout.depth, splits.layout.end, counts
-        partition = RandomPartition(splits)
+        partition = SplitPartition(splits)
         return SplitStore(partition, self.table, self.labels, *nodes, self.leaves[:, tree])
 
 
 @dataclass(frozen=True, eq=False)
-class RandomPartition:
+class SplitPartition:
     """The `Partition` of one tree. The symbol 0 is the left side of a split, and 1 the right."""
 
     splits: Splits
@@ -237,7 +237,7 @@ class RandomPartition:
 
     def __eq__(self, other: object) -> bool:
         return self is other or (
-            isinstance(other, RandomPartition)
+            isinstance(other, SplitPartition)
             and self.splits.space == other.splits.space
             and all(
                 np.array_equal(getattr(self.splits, name), getattr(other.splits, name))
@@ -253,7 +253,7 @@ class RandomPartition:
 class SplitStore(Store):
     """The nodes of one partition tree. ``leaves`` holds the leaf of each row."""
 
-    partition: RandomPartition
+    partition: SplitPartition
     leaves: NDArray[Any]
 
     def word(self, node: int, depth: int) -> str:

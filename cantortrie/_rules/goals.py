@@ -284,14 +284,16 @@ def best_by_tail(
     """
     _, lengths, starts = steps
     bounds = np.full(len(lengths), -np.inf)
-    for i in range(len(bounds)):
+    for i in range(np.uint64(len(bounds))):
         if count[i] * n[i] > held[i] * members[i]:
             bounds[i] = _neg_log_pmf(n[i], members[i], held[i], count[i], table) - lengths[i]
     scores, ends = best_prefixes(bounds, starts, 0.0)
-    for sweep in np.flatnonzero(scores > -np.inf):
-        top, best = ends[sweep] - 1, -np.inf
-        for turn in range(starts[sweep] - 1, starts[sweep + 1]):
-            at = np.uint64(top if turn < starts[sweep] else turn)  # The extra turn is the top's.
+    for sweep in range(len(scores)):
+        if scores[sweep] == -np.inf:
+            continue
+        start, top, best = starts[sweep], ends[sweep] - 1, -np.inf
+        for turn in range(start - 1, starts[sweep + 1]):
+            at = np.uint64(top if turn < start else turn)  # The extra turn is the top's.
             if bounds[at] > best - _TIE and turn != top:
                 # A shorter prefix wins a tie, and a longer one does not.
                 to_beat = best - _TIE if turn < ends[sweep] else best + _TIE
@@ -307,11 +309,14 @@ def best_by_tail(
 def _best_by_excess(
     histogram: Integers, steps: Steps, n: int, members: int, limits: tuple[int, int], table: Floats
 ) -> BestPrefixes:
-    totals = running_totals(histogram, steps)
-    held, ones = totals & COUNT_MASK, np.ones_like(totals)
-    # A prefix outside the limits gets a count of 0, which is never an excess.
-    count = (totals >> COUNT_BITS) * ((held >= limits[0]) & (held <= limits[1]))
-    return best_by_tail(n * ones, members * ones, held, count, steps, table)
+    held = running_totals(histogram, steps)
+    count, (least, most) = np.empty_like(held), limits
+    for at, total in enumerate(held):
+        held[at] = total & COUNT_MASK
+        # A prefix outside the limits gets a count of 0, which is never an excess.
+        count[at] = total >> COUNT_BITS if least <= held[at] <= most else 0
+    all_rows, all_members = np.broadcast_to(n, held.shape), np.broadcast_to(members, held.shape)
+    return best_by_tail(all_rows, all_members, held, count, steps, table)
 
 
 @kernel

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._core.jobs import ALONE, Workers
-from cantortrie._data.ranks import RankedColumn, by_content, rank_columns
+from cantortrie._data.ranks import RankedColumn, order_by_content, rank_columns
 from cantortrie._data.table import Table
 from cantortrie._rules.beam import LOSS_DIGITS, RuleSpace, best_rule
 from cantortrie._rules.clauses import BoxWriter, Clause, Clauses, Floats, Mask, Test
@@ -138,7 +138,9 @@ class _TableRules(NamedTuple):
 
 
 def _prepare(table: Table, randomization: Randomization, workers: Workers) -> _TableRules:
-    columns, _ = by_content(rank_columns(table, workers), table.schema.names, randomization.groups)
+    columns, _ = order_by_content(
+        rank_columns(table, workers), table.schema.names, randomization.groups
+    )
     return _TableRules(RuleSpace(columns, workers) if columns else None, BoxWriter(table, columns))
 
 

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from cantortrie._core.jobs import ALONE, Workers
-from cantortrie._data.ranks import RankedColumn, by_content
+from cantortrie._data.ranks import RankedColumn, order_by_content
 from cantortrie._data.table import Table
 from cantortrie._rules.beam import (
     LOSS_DIGITS,
@@ -66,7 +66,9 @@ class RegionFinder:
         workers: Workers = ALONE,
     ) -> None:
         self._randomization, self._n_rows = randomization, len(table)
-        self._columns, self._groups = by_content(columns, table.schema.names, randomization.groups)
+        self._columns, self._groups = order_by_content(
+            columns, table.schema.names, randomization.groups
+        )
         self._boxes = BoxWriter(table, self._columns)
         self._space = RuleSpace(self._columns, workers) if columns else None
         # Trimming is not a test, so it ignores blocks and units.

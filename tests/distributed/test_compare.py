@@ -84,7 +84,7 @@ def test_findings_are_those_in_memory(mixed, result):
     assert own["change"].drop("ms").equals(other["change"].drop("ms"))
     assert (own["pvalue"] < 0.001).equals(other["pvalue"] < 0.001)
     assert own["pvalue"].min() > 0
-    assert result.to_dict()["rows_with_gaps"] == whole.to_dict()["n_incomplete_rows"]
+    assert result.to_dict()["rows_with_gaps"] == whole.to_dict()["rows_with_gaps"]
 
 
 def test_the_partitioning_changes_nothing(mixed, result):
