@@ -114,7 +114,10 @@ def read_comparison(arguments: Namespace) -> tuple[Grouped, Origin]:
     table, left_out = read_columns(own, arguments, roles, examined.searchsorted(rows.positions))
 
     odd_names = [name for name in names if name.lower() in MISSING_TEXT]
-    notes = [f"{name} is taken as a group; if it marks gaps, use --groups." for name in odd_names]
+    notes = [
+        f"{name} is taken as a group; if it marks missing values, use --groups."
+        for name in odd_names
+    ]
     notes += notes_on_columns(table, "groups")
     rows_left_out = _rows_left_out(groups, single, columns)
     origin = origin_of(cells, rows.positions, rows_left_out, left_out, notes)

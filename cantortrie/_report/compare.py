@@ -303,7 +303,7 @@ def _test(study: Study) -> Iterator[Line]:
     """Say how many permutations the test took, what limits its p-value, and the code gain."""
     own = study.verdict
     count, least = own.n_permutations, own.least_pvalue
-    taken = f"{count:,} labellings, {'all that there are' if own.is_exhaustive else 'sampled'}"
+    taken = f"{count:,} permutations, {'all that there are' if own.is_exhaustive else 'sampled'}"
     if count == 1:
         taken = "no block holds two groups"
     elif own.is_powerless:
@@ -323,7 +323,7 @@ def _test(study: Study) -> Iterator[Line]:
     n_sampled = study.design.n_sampled
     yield Line("Code gain", f"{own.gain:,.2f} bits{pooled}{', in the sample' if n_sampled else ''}")
     if n_sampled:
-        sampled = f"the labellings, which also test the columns, are of {n_sampled:,} rows"
+        sampled = f"the permutations, which also test the columns, are of {n_sampled:,} rows"
         counts = f"regions and distances are counted on all {sum(study.groups.values()):,}"
         yield Line("Sample", f"{sampled}; {counts}")
 
@@ -345,9 +345,9 @@ def _data(study: Study, origin: Origin | None) -> Iterator[Line]:
         )
     if design.n_units:
         units = counted(design.n_units, "unit")
-        yield Line("Units", f"{unit}groups are dealt to {units}, each of which counts once")
+        yield Line("Units", f"{unit}groups are assigned to {units}, each of which counts once")
     if design.n_omitted:
-        yield Line("Omitted", f"{counted(design.n_omitted, 'row')} with gaps")
+        yield Line("Omitted", f"{counted(design.n_omitted, 'row')} with missing values")
     if origin:
         yield from origin.describe_rows(*_count_rows(study, origin), design.n_incomplete_rows)
         yield from origin.describe_columns(design.columns, design.categorical_columns)

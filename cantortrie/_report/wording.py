@@ -103,7 +103,7 @@ class Origin:
 
     def describe_rows(self, n_used: int, n_rows: int, n_incomplete: int) -> Iterator[Line]:
         """Say how many rows were used, and why the others were not."""
-        incomplete = f", {n_incomplete:,} of them with gaps" if n_incomplete else ""
+        incomplete = f", {n_incomplete:,} of them with missing values" if n_incomplete else ""
         yield Line("Rows", f"{n_used:,} of {n_rows:,} used{incomplete}")
         for each in self.rows_left_out:
             noun = "line" if len(each.lines) == 1 else "lines"

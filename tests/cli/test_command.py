@@ -74,7 +74,7 @@ def test_neighbouring_values_stay_apart(result, write, pair):
 def test_the_report_says_what_was_left_out_and_why(report, write):
     path = write("x,note,void,g\n1,,,a\n2,hi,,b\nNA,ho,,b\n4,hu,,\n")
     text = report(path, "--by", "g")
-    assert "3 of 4 used, 2 of them with gaps" in text
+    assert "3 of 4 used, 2 of them with missing values" in text
     assert "the numeric columns (1 of 2) and the complete rows (2 of 3)" in text
     assert "(line 5): no group in 'g'" in text
     assert "as categories: note" in text

@@ -25,7 +25,7 @@ def test_the_report_says_whether_how_much_and_where():
     ]
     assert places == sorted(places)
     assert f"Code gain {result.statistic:.2f} bits" in text
-    assert "Omitted 1 row with gaps" in text
+    assert "Omitted 1 row with missing values" in text
     assert "Coding divergence: 0.2 " in text
 
 

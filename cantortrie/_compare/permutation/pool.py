@@ -88,13 +88,11 @@ def pool_rows(
     keys = (axis.keys(column) for axis, column in zip(space.axes, table.columns, strict=True))
     order, points = _sort_rows(len(table), chain([blocks], keys, more_keys))
     codes, n_groups = groups.codes[order], len(groups.classes)
-    order_by_content = sorted(
-        range(n_groups), key=lambda code: points.compress(codes == code).tobytes()
-    )
-    codes = np.argsort(order_by_content).astype(np.int32)[codes]
+    by_content = sorted(range(n_groups), key=lambda code: points.compress(codes == code).tobytes())
+    codes = np.argsort(by_content).astype(np.int32)[codes]
     if points[-1] < len(table):  # Among duplicates, sort by group.
         codes = (np.sort(points * n_groups + codes) % n_groups).astype(np.int32)
-    labels = Labels(tuple(groups.classes[code] for code in order_by_content), codes)
+    labels = Labels(tuple(groups.classes[code] for code in by_content), codes)
     columns = workers_for_rows(workers, len(table)).map(
         lambda c: c.take(order), table.columns, "Sorting"
     )
