@@ -9,7 +9,7 @@ from cantortrie._compare.permutation.pool import pool_rows
 from cantortrie._compare.permutation.trees import ForestStatistics
 from cantortrie._core.checks import check_choice, check_integer, generator
 from cantortrie._core.limits import MAX_LEVELS, check_counts
-from cantortrie._data.estimator import TableEstimator, read_classes
+from cantortrie._data.estimator import TableEstimator, options_init, read_classes
 from cantortrie._data.labels import Labels
 from cantortrie._data.read import read_numeric
 from cantortrie._data.table import Schema, Table, concatenate
@@ -32,7 +32,7 @@ class SetState:
         return self.rows.schema
 
 
-@dataclass(eq=False, repr=False)
+@options_init
 class SetClassifier(TableEstimator[SetState]):
     """Give one class to a set of rows that are known to share it.
 

@@ -6,7 +6,7 @@ look for those phrases.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,19 @@ class FittedState(Protocol):
 
 
 State = TypeVar("State", bound=FittedState)
+Estimator = TypeVar("Estimator")
+
+
+@dataclass_transform(eq_default=False)
+def options_init(cls: type[Estimator]) -> type[Estimator]:
+    """Give an estimator an ``__init__`` that stores its annotated options, as a dataclass would.
+
+    The class must not stay a dataclass. Dask hashes and copies one by its fields alone, so it would
+    mistake two differently fitted estimators for each other, and would lose a fit in a copy.
+    """
+    dataclass(cls, eq=False, repr=False)
+    delattr(cls, "__dataclass_fields__")
+    return cls
 
 
 class TableEstimator(BaseEstimator, Generic[State]):

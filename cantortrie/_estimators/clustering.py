@@ -16,6 +16,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import eigsh
 
 from cantortrie._core.checks import check_integer, generator
+from cantortrie._data.estimator import options_init
 from cantortrie._data.table import Table
 from cantortrie._estimators.base import AnyMeasure, Clusterer, Clusters, as_table, is_auto
 from cantortrie._measures.dissimilarities import Dissimilarities, Floats, row_blocks, to_floats
@@ -47,7 +48,7 @@ _SHORTEST_CURVE = 80  # Fewer rows have too few neighbourhoods for three eigenve
 _CURVE_SLACK = 0.19  # The relative tolerance in comparing a graph's spectrum with a curve's.
 
 
-@dataclass(eq=False, repr=False)
+@options_init
 class MassClustering(Clusterer):
     """Find clusters of any shape and density, and their number, with nothing to tune.
 

@@ -4,7 +4,7 @@ The estimator comes first, then the choice of its radius, and then the clusterin
 handles many radii in one pass over the close pairs.
 """
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, Self, cast
 
 import numpy as np
@@ -16,6 +16,7 @@ from scipy.stats import rankdata
 from cantortrie._core.checks import check_integer, check_number
 from cantortrie._core.compiled import kernel
 from cantortrie._core.limits import check_memory
+from cantortrie._data.estimator import options_init
 from cantortrie._data.table import Table
 from cantortrie._estimators.base import (
     AnyMeasure,
@@ -39,7 +40,7 @@ _COARSE_RESOLUTION = 0.4
 _LEAST_SHARE_TIED = 0.9  # Groups of duplicates are the clusters only if few rows are outside them.
 
 
-@dataclass(eq=False, repr=False)
+@options_init
 class MBSCAN(Clusterer):
     """DBSCAN on a data-dependent measure, so that one radius suits clusters of unequal density.
 

@@ -15,14 +15,14 @@ from sklearn.utils.validation import column_or_1d
 
 from cantortrie._core.checks import check_flag
 from cantortrie._core.limits import check_memory
-from cantortrie._data.estimator import class_array, read_classes
+from cantortrie._data.estimator import class_array, options_init, read_classes
 from cantortrie._estimators.base import AnyMeasure, FittedRows, MeasureEstimator, check_n_neighbors
 
 # `_mirrored` holds about ten arrays at once, each with 8 bytes for both directions of an edge.
 _BYTES_TO_MIRROR_AN_EDGE = 160
 
 
-@dataclass(eq=False, repr=False)
+@options_init
 class NeighborsTransformer(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, MeasureEstimator[FittedRows]
 ):
@@ -134,7 +134,7 @@ class ClassifierState(FittedRows):
     codes: NDArray[np.int32]
 
 
-@dataclass(eq=False, repr=False)
+@options_init
 class LMNClassifier(ClassifierMixin, MeasureEstimator[ClassifierState]):
     """Classify a row by the vote of its least dissimilar training rows (kLMN).
 

@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 
 from cantortrie._core.checks import check_number
 from cantortrie._core.jobs import Workers
-from cantortrie._data.estimator import TableEstimator, read_like
+from cantortrie._data.estimator import TableEstimator, options_init, read_like
 from cantortrie._data.table import Table
 from cantortrie._estimators.base import (
     AnyMeasure,
@@ -99,7 +99,7 @@ class Detector(OutlierMixin, TableEstimator[DetectorState], ABC):
         super()._set_attributes(state)
 
 
-@dataclass(eq=False, repr=False)
+@options_init
 class IsolationDetector(Detector[IsolationState]):
     """Isolation Forest (Liu, Ting and Zhou, ICDM 2008): outliers are isolated in few splits.
 
@@ -204,7 +204,7 @@ class LMNState(FittedRows):
         return TableDuplicates(self.table)
 
 
-@dataclass(eq=False, repr=False)
+@options_init
 class LMNDetector(Detector[LMNState], MeasureEstimator[LMNState]):
     """Find outliers by the dissimilarity to their k-th nearest row (M-kNN; Ting et al., KDD 2016).
 

@@ -1,6 +1,6 @@
 """`PartitionForest`, the estimator that holds many random isolation trees over the same rows."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._core.jobs import Workers
-from cantortrie._data.estimator import TableEstimator
+from cantortrie._data.estimator import TableEstimator, options_init
 from cantortrie._data.labels import check_same_order, read_labels
 from cantortrie._forest.grow import grow
 from cantortrie._forest.tree import ForestCounts, PartitionTree
 
 
-@dataclass(eq=False, repr=False)
+@options_init
 class PartitionForest(TableEstimator[ForestCounts]):
     """Random isolation trees, each grown from its own subsample and counting all the rows.
 

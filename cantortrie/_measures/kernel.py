@@ -15,6 +15,7 @@ from cantortrie._core.checks import check_choice
 from cantortrie._core.jobs import Workers
 from cantortrie._core.limits import check_memory
 from cantortrie._core.vectors import WIDTH
+from cantortrie._data.estimator import options_init
 from cantortrie._forest.grow import (
     RowSource,
     Subsamples,
@@ -35,7 +36,7 @@ _AUTO_SIZE = 16
 EUCLIDEAN_PARTITIONS = ("voronoi", "ball")
 
 
-@dataclass(eq=False, repr=False)
+@options_init
 class IsolationKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measure):
     """The share of random partitions in which two points lie in one cell.
 

@@ -14,7 +14,13 @@ from cantortrie._core.checks import check_choice, check_flag
 from cantortrie._core.compiled import kernel
 from cantortrie._core.jobs import Workers
 from cantortrie._core.vectors import WIDTH, add, at_most, greatest, load, spread, store, where
-from cantortrie._data.estimator import read_classes, read_for_fit, read_like, read_rows
+from cantortrie._data.estimator import (
+    options_init,
+    read_classes,
+    read_for_fit,
+    read_like,
+    read_rows,
+)
 from cantortrie._data.labels import Labels, check_same_order, is_continuous, read_labels
 from cantortrie._data.table import Table, concatenate, match_together
 from cantortrie._forest.forest import PartitionForest
@@ -30,7 +36,7 @@ from cantortrie._measures.measure import Measure, MeasureState
 _PRIOR_ROWS = 5
 
 
-@dataclass(eq=False, repr=False)
+@options_init
 class MassDissimilarity(Measure):
     """The share of the fitted rows in the smallest region that holds two points.
 

@@ -16,6 +16,7 @@ from cantortrie._core.compiled import kernel
 from cantortrie._core.jobs import Workers
 from cantortrie._core.limits import MAX_ROWS
 from cantortrie._core.vectors import WIDTH
+from cantortrie._data.estimator import options_init
 from cantortrie._data.ranks import Keys
 from cantortrie._data.table import Column, Table
 from cantortrie._forest.keys import MISSING, KeyScale, Space
@@ -28,7 +29,7 @@ _MAX_POWER_OF_TEN = 300  # Floats end near 1e308, which leaves room for a sum ov
 _MIN_POWER = 1e-6  # Below this, the root at the end would magnify rounding errors.
 
 
-@dataclass(eq=False, repr=False)
+@options_init
 class MpDissimilarity(Measure):
     """The power mean, over the columns, of the share of fitted rows that lies between two points.
 

@@ -5,7 +5,7 @@ rows is the length of the straight line between them, summed over a few pieces. 
 formulas.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise, product
 from math import isqrt
 from typing import Any, Self
@@ -18,7 +18,7 @@ from scipy.spatial.distance import cdist, pdist
 from cantortrie._core.checks import check_flag, check_integer, check_number, generator
 from cantortrie._core.compiled import kernel
 from cantortrie._core.jobs import spans
-from cantortrie._data.estimator import read_classes
+from cantortrie._data.estimator import options_init, read_classes
 from cantortrie._data.table import Schema
 from cantortrie._estimators.base import is_auto
 from cantortrie._measures.dissimilarities import Floats, symmetrise
@@ -139,7 +139,7 @@ class FisherState:
         return np.sqrt(sums, out=sums)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@options_init
 class FisherMetric(LearnedMetric[FisherState]):
     """Measure how much the classes' probabilities change along the line between two rows.
 
@@ -178,6 +178,7 @@ class FisherMetric(LearnedMetric[FisherState]):
     ['a']
     """
 
+    _: KW_ONLY
     alpha: float = 1.0
     bandwidth: float | str = "auto"
     weigh_columns: bool = True

@@ -8,7 +8,7 @@ and one eigenvalue for all of its null space. Only those eigenvalues are average
 the noise off the diagonal, and a draw needs as many columns as Σ has rank, not as X has columns.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +20,7 @@ from sklearn.utils.validation import column_or_1d
 
 from cantortrie._core.checks import check_flag, check_integer, generator
 from cantortrie._core.limits import check_memory
-from cantortrie._data.estimator import TableEstimator, class_array, read_classes
+from cantortrie._data.estimator import TableEstimator, class_array, options_init, read_classes
 from cantortrie._data.table import Schema
 from cantortrie._measures.dissimilarities import Floats
 from cantortrie._measures.engine import Indices
@@ -41,7 +41,7 @@ class DiscriminantState:
     n_components: int
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@options_init
 class ProjectedLDA(ClassifierMixin, TableEstimator[DiscriminantState]):
     """Classify rows that have far more columns than there are rows to learn from.
 
@@ -81,6 +81,7 @@ class ProjectedLDA(ClassifierMixin, TableEstimator[DiscriminantState]):
 
     _allows_missing = False
 
+    _: KW_ONLY
     n_components: int | None = None
     n_projections: int = 100
     scale: bool = True

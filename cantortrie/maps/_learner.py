@@ -5,7 +5,7 @@ a dissimilar one. M and a threshold b minimise the mean of max(0, 1 + r (d − b
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from math import e, log, sqrt
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.extmath import svd_flip
 
 from cantortrie._core.checks import check_choice, check_integer, check_number, generator
-from cantortrie._data.estimator import read_classes
+from cantortrie._data.estimator import options_init, read_classes
 from cantortrie._data.table import Schema
 from cantortrie._estimators.base import is_auto
 from cantortrie._measures.dissimilarities import Floats
@@ -64,7 +64,7 @@ class MahalanobisState:
         return np.asarray(cdist(rows, columns))
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@options_init
 class MetricLearner(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, LearnedMetric[MahalanobisState]
 ):
@@ -109,6 +109,7 @@ class MetricLearner(
     [False, False, True, True]
     """
 
+    _: KW_ONLY
     penalty: str = "l1"
     alpha: float | str = "auto"
     n_neighbors: int | None = 20

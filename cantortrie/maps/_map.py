@@ -1,6 +1,6 @@
 """The estimator that lays rows out as a neighbour map, and the plot of a map."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.utils import get_tags
 
 from cantortrie._core.checks import check_choice, check_integer, check_number, generator
 from cantortrie._core.jobs import Workers
-from cantortrie._data.estimator import TableEstimator, read_for_fit
+from cantortrie._data.estimator import TableEstimator, options_init, read_for_fit
 from cantortrie._data.labels import check_same_order, is_one_label
 from cantortrie._data.read import read_mixed
 from cantortrie._draw.style import MAP_COLOURS, Swatch, class_swatches
@@ -27,7 +27,7 @@ _MAX_NUMBERED_CLASSES = len(MAP_COLOURS)
 _MISSING = Swatch("missing", "#CCCCCC", (-1,))
 
 
-@dataclass(eq=False, repr=False)
+@options_init
 class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator[FittedMap]):
     """Give each row a place in the plane, so that rows that are alike lie together.
 

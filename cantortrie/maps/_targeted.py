@@ -5,7 +5,7 @@ nearest to a target. To separate classes, the target is made by pushing their ce
 after round. docs/maps.md has the formulas.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from sklearn.utils.extmath import svd_flip
 
 from cantortrie._core.checks import check_flag, check_integer, check_number
 from cantortrie._core.limits import check_memory
-from cantortrie._data.estimator import TableEstimator, class_array, read_classes
+from cantortrie._data.estimator import TableEstimator, class_array, options_init, read_classes
 from cantortrie._data.labels import check_same_order
 from cantortrie._data.read import read_numeric
 from cantortrie._data.table import Schema
@@ -51,7 +51,7 @@ class ProjectionState:
     alpha: float = 0.0
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@options_init
 class TargetedProjection(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator[ProjectionState]
 ):
@@ -92,6 +92,7 @@ class TargetedProjection(
 
     _allows_missing = False
 
+    _: KW_ONLY
     n_components: int = 2
     alpha: float | str = "auto"
     scale: bool = True

@@ -19,7 +19,7 @@ from cantortrie._core.checks import check_choice, check_integer, check_number
 from cantortrie._core.compiled import kernel
 from cantortrie._core.jobs import spans
 from cantortrie._core.limits import check_memory
-from cantortrie._data.estimator import TableEstimator
+from cantortrie._data.estimator import TableEstimator, options_init
 from cantortrie._data.read import read_numeric
 from cantortrie._data.table import Schema
 from cantortrie._measures.dissimilarities import (
@@ -59,7 +59,7 @@ class ReScaleState:
     levels: Floats
 
 
-@dataclass(eq=False, repr=False)
+@options_init
 class ReScale(OneToOneFeatureMixin, TransformerMixin, TableEstimator[ReScaleState]):
     """Stretch each column where it is dense (Zhu, Ting and Carman, 2016).
 

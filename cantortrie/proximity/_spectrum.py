@@ -15,7 +15,7 @@ from sklearn.utils import get_tags
 
 from cantortrie._core.checks import check_choice, check_flag, check_integer, generator
 from cantortrie._core.limits import check_memory
-from cantortrie._data.estimator import TableEstimator
+from cantortrie._data.estimator import TableEstimator, options_init
 from cantortrie._data.table import Schema
 from cantortrie._measures.dissimilarities import Dissimilarities, Floats, row_blocks, symmetrise
 from cantortrie._measures.engine import Indices
@@ -144,7 +144,7 @@ class RepairState:
         return self.dissimilarities.schema
 
 
-@dataclass(eq=False, repr=False)
+@options_init
 class SpectrumRepair(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator[RepairState]
 ):

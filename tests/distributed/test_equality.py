@@ -260,3 +260,13 @@ def test_a_measure_that_imputes_is_fitted_in_memory_and_used_anywhere():
     assert np.array_equal(matrix, measure.dissimilarity(X))
     found = dask.compute(*distributed.kneighbors(measure, lazy))
     assert np.array_equal(found, measure.kneighbors())
+
+
+def test_dask_sees_what_an_estimator_has_learned():
+    """Dask would hash and copy a dataclass by its fields, which are only the options."""
+    rows = np.arange(8.0)[:, None]
+    first, second = (ct.proximity.ReScale().fit(own) for own in (rows, 2 * rows))
+    lazy = [da.from_array(rows).map_blocks(each.transform, meta=rows) for each in (first, second)]
+    *results, copied = dask.compute(*lazy, first)
+    np.testing.assert_array_equal(results, [first.transform(rows), second.transform(rows)])
+    np.testing.assert_array_equal(copied.transform(rows), results[0])
