@@ -134,11 +134,11 @@ def compare(
         seed=seed_of(random_state),
         workers=Workers(None),
     )
-    blocks = DaskRows.from_data(_selected(frame, by, columns), "frame", needs_matrix=True)
-    data = GroupedPartitions.from_partitions(blocks, by, nan_policy)
+    source = DaskRows.from_data(_selected(frame, by, columns), "frame", needs_matrix=True)
+    data = GroupedPartitions.from_partitions(source, by, nan_policy)
     sample, bins = _sample_and_bins(data, sample_size, np.random.default_rng([options.seed, 1]))
     excess = sample.group_named(excess, "excess")
-    warn_of_suspect_text(sample.table, origin=blocks.origin_of_text)
+    warn_of_suspect_text(sample.table, origin=source.origin_of_text)
 
     finder = RegionFinder(sample.table, sample.ranked, sample.randomization)
     tested = analyse(sample, replace(options, max_regions=1), finder)
@@ -151,7 +151,7 @@ def compare(
     design = Design(sample, options, untested=())  # Without blocks, any groups can be compared.
     design.columns = tuple(column.name for column in filled)
     design.categorical_columns = tuple(column.name for column in filled if is_categorical(column))
-    design.n_omitted = data.blocks.n_rows - int(data.sizes.sum())
+    design.n_omitted = data.source.n_rows - int(data.sizes.sum())
     design.n_incomplete_rows = int(findings.whole.n_incomplete)
     design.n_sampled = len(sample.table) if len(sample.table) < data.sizes.sum() else None
     analysis = _analyse_counts(tested, bins, findings, data.sizes, excess)

@@ -72,10 +72,10 @@ def coding_divergence(
     lazy_grid, lazy_borders = shared(grid), shared(borders)
     parts = [
         part
-        for code, blocks in enumerate(groups)
-        for part in blocks.each(_split, lazy_grid, lazy_borders, code)
+        for code, source in enumerate(groups)
+        for part in source.each(_split, lazy_grid, lazy_borders, code)
     ]
-    with dask.config.set({"dataframe.convert-string": False}):  # The pieces are no text.
+    with dask.config.set({"dataframe.convert-string": False}):  # The pieces are not text.
         # Each piece is one row of a frame, so that Dask's shuffle brings a range's together.
         pieces = dd.from_delayed(parts, meta=_pack([]), verify_meta=False)
         ranges = pieces.set_index("range", divisions=list(range(len(borders) + 2)))
@@ -91,18 +91,18 @@ def coding_divergence(
 def _survey(groups: list[DaskRows], bounds: Any, base: int) -> tuple[Grid, Table, list[DaskRows]]:
     """Find the grid, the points at which the ranges start, and the partitions' lengths."""
     found = dask.compute(
-        *(blocks.each(PartitionSummary.from_rows, read_numeric, _sample_size) for blocks in groups)
+        *(source.each(PartitionSummary.from_rows, read_numeric, _sample_size) for source in groups)
     )
     groups = [
-        blocks.measured([survey.n_rows for survey in own])
-        for blocks, own in zip(groups, found, strict=True)
+        source.measured([survey.n_rows for survey in own])
+        for source, own in zip(groups, found, strict=True)
     ]
     surveys = [survey for own in found for survey in own if survey.n_rows]
     schema = common_schema([survey.outline for survey in surveys], ["Y"] * len(surveys))
     outline = concatenate([survey.outline.matched_to(schema, "Y") for survey in surveys])
     # Given bounds are checked later, where a row can be named.
     grid = grid_around(outline if bounds is None else outline.take(slice(0)), bounds, base)
-    n_rows = sum(blocks.n_rows for blocks in groups)
+    n_rows = sum(source.n_rows for source in groups)
     check_shape(n_rows, grid.level_length, "the data")
 
     sample = concatenate([survey.sample.matched_to(schema, "Y") for survey in surveys])

@@ -109,16 +109,16 @@ def fit(measure: Model, X: Any, y: Any = None) -> Model:
             "missing='impute' cannot be fitted on Dask partitions. Impute first, or fit the "
             "measure on a sample in memory: dissimilarity and kneighbors here then take it"
         )
-    blocks = DaskRows.from_data(X, "X", needs_matrix=True, is_paired=y is not None)
-    surveys = dask.compute(*blocks.each(PartitionSummary.from_rows))
-    blocks = blocks.measured([survey.n_rows for survey in surveys])
+    source = DaskRows.from_data(X, "X", needs_matrix=True, is_paired=y is not None)
+    surveys = dask.compute(*source.each(PartitionSummary.from_rows))
+    source = source.measured([survey.n_rows for survey in surveys])
     outline = join_outlines([survey.outline for survey in surveys if survey.n_rows])
-    rows = _PartitionedRows(blocks, outline, Space.from_table(outline))
+    rows = _PartitionedRows(source, outline, Space.from_table(outline))
     if isinstance(measure, PartitionForest):
-        _fit_forest(measure, rows, *_plan_labels(y, blocks, may_be_continuous=False))
+        _fit_forest(measure, rows, *_plan_labels(y, source, may_be_continuous=False))
     elif isinstance(measure, MassDissimilarity):
         forest = mass.new_forest(measure)
-        classes, labels = _plan_labels(y, blocks, may_be_continuous=True)
+        classes, labels = _plan_labels(y, source, may_be_continuous=True)
         classes = mass.labels_to_count(measure, None, classes, 0)
         _fit_forest(forest, rows, classes, {} if classes is None else labels)
         measure.import_state(mass.MassState.from_forest(forest, measure.class_aware))
@@ -218,22 +218,22 @@ def kneighbors(
 class _PartitionedRows:
     """A `RowSource` on Dask. ``outline`` is a small table with the same range in each column."""
 
-    blocks: DaskRows
+    source: DaskRows
     outline: Table
     space: Space
 
     def __len__(self) -> int:
-        return self.blocks.n_rows
+        return self.source.n_rows
 
     def take(self, positions: NDArray[np.int64]) -> Table:
         """Gather the rows at some rising positions."""
         parts = []
-        for at, start, stop in self.blocks.spans():
+        for at, start, stop in self.source.spans():
             own = positions[slice(*positions.searchsorted([start, stop]))] - start
             if len(own):
-                parts.append(self.blocks.call(at, _take, own))
+                parts.append(self.source.call(at, _take, own))
         sample = concatenate(dask.compute(*parts))
-        warn_of_suspect_text(sample, stacklevel=6, origin=self.blocks.origin_of_text)
+        warn_of_suspect_text(sample, stacklevel=6, origin=self.source.origin_of_text)
         return sample
 
 
@@ -243,15 +243,15 @@ def _plan_labels(
     """Find the classes of ``y``, as labels of no rows, and plan the labels of each partition."""
     if y is None:
         return None, {}
-    blocks = DaskRows.from_data(y, "y", is_paired=True)
-    found = dask.compute(*blocks.each(_survey_labels, may_be_continuous))
-    blocks = blocks.measured([length for length, _ in found])
-    if blocks.n_rows != rows.n_rows:
-        raise ValueError(f"the lengths differ: {blocks.n_rows:,} y for {rows.n_rows:,} rows")
+    source = DaskRows.from_data(y, "y", is_paired=True)
+    found = dask.compute(*source.each(_survey_labels, may_be_continuous))
+    source = source.measured([length for length, _ in found])
+    if source.n_rows != rows.n_rows:
+        raise ValueError(f"the lengths differ: {source.n_rows:,} y for {rows.n_rows:,} rows")
     classes = join_labels([own for _, own in found])
     lazy_classes, labels = shared(classes), {}
-    read = [(blocks.call(at, _read_labels), first) for at, first, _ in blocks.spans()]
-    y_parts = {(first, end): blocks.parts[at] for at, first, end in blocks.spans()}
+    read = [(source.call(at, _read_labels), first) for at, first, _ in source.spans()]
+    y_parts = {(first, end): source.parts[at] for at, first, end in source.spans()}
     firsts = [first for _, first in read]
     for at, start, stop in rows.spans():
         # Join the pieces of those partitions of y that overlap this partition of X.
@@ -268,9 +268,9 @@ def _fit_forest(
 ) -> None:
     options = forest.n_estimators, forest.max_samples, forest.max_depth, forest.random_state
     splits = grow(rows, *options, Workers(forest.n_jobs), rows.space)
-    classes, blocks, trees = UNLABELLED if y is None else y.classes, rows.blocks, shared(splits)
+    classes, source, trees = UNLABELLED if y is None else y.classes, rows.source, shared(splits)
     check_counts(len(splits.column), len(classes))
-    counts = [blocks.call(at, _count_nodes, trees, labels.get(at)) for at, _, _ in blocks.spans()]
+    counts = [source.call(at, _count_nodes, trees, labels.get(at)) for at, _, _ in source.spans()]
     total = fold(operator.add, counts).compute()
     forest.import_state(ForestCounts.without_rows(splits, rows.outline, classes, total))
 
@@ -279,7 +279,7 @@ def _fit_kernel(kernel: IsolationKernel, rows: _PartitionedRows) -> None:
     if kernel.partition in EUCLIDEAN_PARTITIONS and any(
         scale.categories or (scale.has_gaps and scale.low is not None) for scale in rows.space.axes
     ):  # This further pass only serves to name the row at fault.
-        dask.compute(*rows.blocks.each(_check_numeric, shared(rows.space)))
+        dask.compute(*rows.source.each(_check_numeric, shared(rows.space)))
     partitions = draw_partitions(kernel, rows, rows.space)
     kernel.import_state(kernel_state(partitions, empty_cells(0, partitions.sizes), len(rows)))
 
@@ -288,8 +288,8 @@ def _fit_mp(measure: MpDissimilarity, rows: _PartitionedRows) -> None:
     n_bins = mp.bin_limit(measure.n_bins, len(rows))
     if n_bins is None:
         raise ValueError("n_bins=None keeps every value, which would gather the rows: give n_bins")
-    bins = Bins(rows.space, _find_edges(rows.blocks, rows.space, n_bins))
-    counts = fold(operator.add, rows.blocks.each(_count_in_bins, shared(bins))).compute()
+    bins = Bins(rows.space, _find_edges(rows.source, rows.space, n_bins))
+    counts = fold(operator.add, rows.source.each(_count_in_bins, shared(bins))).compute()
     measure.import_state(mp.mp_state(bins, counts, empty_cells(0, bins.sizes), measure.p))
 
 
@@ -348,7 +348,7 @@ class _Buckets(NamedTuple):
     greatest: Keys
 
 
-def _find_edges(blocks: DaskRows, space: Space, n_bins: int) -> tuple[Keys, ...]:
+def _find_edges(source: DaskRows, space: Space, n_bins: int) -> tuple[Keys, ...]:
     """Return exactly the edges that `Bins.from_table` would find, from ever finer histograms.
 
     A bucket that holds no border between bins can stand for a single value. So each pass cuts only
@@ -358,7 +358,7 @@ def _find_edges(blocks: DaskRows, space: Space, n_bins: int) -> tuple[Keys, ...]
     cuts = {at: np.array([HIGHEST]) for at, scale in enumerate(space.axes) if scale.low is not None}
     while cuts:
         found = fold(
-            _add_histograms, blocks.each(_histograms, shared(space), shared(cuts))
+            _add_histograms, source.each(_histograms, shared(space), shared(cuts))
         ).compute()
         n_parts = _BUCKETS_PER_PASS // (len(cuts) * n_bins)
         n_parts, cuts = min(max(n_parts, _MIN_PARTS), _MAX_PARTS), {}
@@ -412,14 +412,14 @@ def _cells(measure: Measure, X: Any, argument: str) -> Any:
     """Plan the `Cells` of some rows. Workers get the measure's partitions, but not its rows."""
     _check_measure(measure)
     partitions, name = measure.export_state().partitions, type(measure).__name__
-    blocks = DaskRows.from_data(X, argument, needs_matrix=True).measured()
+    source = DaskRows.from_data(X, argument, needs_matrix=True).measured()
     if isinstance(X, da.Array) and X.shape[1] != measure.n_features_in_:
         _place(np.zeros((1, X.shape[1])), argument, partitions, name)  # Refuse now, not later.
     dtype, lazy = empty_cells(0, partitions.sizes).dtype, shared(partitions)
     width = len(partitions.sizes)
     parts = [
-        da.from_delayed(blocks.call(at, _place, lazy, name), (stop - start, width), dtype)
-        for at, start, stop in blocks.spans()
+        da.from_delayed(source.call(at, _place, lazy, name), (stop - start, width), dtype)
+        for at, start, stop in source.spans()
     ]
     return da.concatenate(parts)
 

@@ -134,7 +134,7 @@ def fold(combine: Callable[[Any, Any], Any], items: list[Lazy]) -> Lazy:
 
 @dataclass(frozen=True)
 class PartitionSummary:
-    """A partition's length, outline and sample. One that has no rows has neither of the last."""
+    """A partition's length, outline and sample. An empty one has only its length."""
 
     n_rows: int
     outline: Table | None
@@ -243,7 +243,7 @@ class GroupedPartitions:
         For each partition that has any rows to compare, the number in each group.
     """
 
-    blocks: DaskRows
+    source: DaskRows
     row_filter: _RowFilter
     outline: Table
     labels: Array
@@ -252,17 +252,17 @@ class GroupedPartitions:
 
     @classmethod
     def from_partitions(
-        cls, blocks: DaskRows, by: Hashable, nan_policy: str
+        cls, source: DaskRows, by: Hashable, nan_policy: str
     ) -> "GroupedPartitions":
         """Check and count the rows, in one pass."""
         check_choice(nan_policy, "nan_policy", NAN_POLICIES)
         row_filter = _RowFilter(by, nan_policy)
-        blocks, found, joined = _count_all(blocks, row_filter)
+        source, found, joined = _count_all(source, row_filter)
         # A column with no values drops no rows. No partition could know that, so count again.
         blank = tuple(column.name for column in joined.columns if column.is_blank)
         if blank and nan_policy == "omit":
             row_filter = replace(row_filter, blank=blank)
-            blocks, found, joined = _count_all(blocks, row_filter)
+            source, found, joined = _count_all(source, row_filter)
 
         # Each label of each partition is checked as one row, which is kept if any of its rows are.
         stacked = concatenate([each.labels for each in found.values()])
@@ -273,7 +273,7 @@ class GroupedPartitions:
         counts = np.zeros((len(found), len(distinct)), dtype=np.int64)
         counts[np.repeat(range(len(found)), [len(c.counts) for c in found.values()]), codes] = held
         by_part = {at: own for at, own in zip(found, counts, strict=True) if own.any()}
-        return cls(blocks, row_filter, joined, distinct, classes, by_part)
+        return cls(source, row_filter, joined, distinct, classes, by_part)
 
     @property
     def sizes(self) -> Counts:
@@ -284,7 +284,7 @@ class GroupedPartitions:
         """Plan ``work(part, argument)`` on each partition, given an argument for each."""
         read = shared(partial(_read_part, self.row_filter, self.outline, self.labels))
         return [
-            self.blocks.call(at, _run_on_part, read, counts, work, argument)
+            self.source.call(at, _run_on_part, read, counts, work, argument)
             for (at, counts), argument in zip(self.counts.items(), given, strict=True)
         ]
 
@@ -321,16 +321,16 @@ def _draw_rows(lengths: Any, size: int, random: np.random.Generator) -> list[Cou
 
 
 def _count_all(
-    blocks: DaskRows, rows: _RowFilter
+    source: DaskRows, rows: _RowFilter
 ) -> tuple[DaskRows, dict[int, _GroupCounts], Table]:
     """Return the measured partitions, the counts of those that have rows, and their outline."""
     own = shared(rows)
-    every = dask.compute(*(blocks.call(at, _count_groups, own) for at in range(len(blocks.parts))))
-    blocks = blocks.measured([each.n_rows if each else 0 for each in every])
+    every = dask.compute(*(source.call(at, _count_groups, own) for at in range(len(source.parts))))
+    source = source.measured([each.n_rows if each else 0 for each in every])
     found = {at: each for at, each in enumerate(every) if each}
     joined = outline(join_outlines([each.outline for each in found.values()]))
     _check_categories(joined)
-    return blocks, found, joined
+    return source, found, joined
 
 
 def _count_groups(rows: Any, name: str, row_filter: _RowFilter) -> _GroupCounts | None:
