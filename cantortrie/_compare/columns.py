@@ -23,14 +23,13 @@ from cantortrie._compare.result import (
     bound_as_pvalue,
     joint_pvalue,
 )
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Floats, kernel
 from cantortrie._core.jobs import workers_for_rows
 from cantortrie._data.exact import Array, between, exact
 from cantortrie._data.ranks import RankedColumn
 from cantortrie._data.table import Column
 from cantortrie._data.units import roundest, to_text
 from cantortrie._report.wording import group_names, percent
-from cantortrie._rules.clauses import Floats
 
 # More distinct values are merged into this many bins of equal mass, which trades the precision of a
 # distance against its cost with many groups. Of more categories, the rarest are pooled.

@@ -10,9 +10,9 @@ from scipy.special import ndtr, stdtr, stdtrit
 
 from cantortrie._compare.design import Grouped
 from cantortrie._compare.result import Effect
+from cantortrie._core.compiled import Floats, Mask
 from cantortrie._data.exact import exact, nearest_float, tick
 from cantortrie._data.table import Column
-from cantortrie._rules.clauses import Floats, Mask
 
 Estimate = tuple[float, float, float, float]  # A difference, its interval's ends, and its p-value.
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cantortrie._compare.design import Grouped
 from cantortrie._compare.effects import effects_in_and_out
 from cantortrie._compare.result import Region, bound_as_pvalue
-from cantortrie._rules.clauses import Floats
+from cantortrie._core.compiled import Floats
 from cantortrie._rules.regions import FoundRule
 from cantortrie._tree.box import Box
 

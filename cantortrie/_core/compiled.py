@@ -1,4 +1,4 @@
-"""The decorators that compile and cache every Numba kernel."""
+"""The decorators that compile and cache every Numba kernel, and the common types of arrays."""
 
 import sys
 import zlib
@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numpy.typing import NDArray
 
 if numba.config.DISABLE_JIT:
     raise ImportError(
@@ -16,6 +18,10 @@ if numba.config.DISABLE_JIT:
         "that exist only in compiled code. Unset that variable"
     )
 
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

@@ -16,11 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._core.checks import counted
+from cantortrie._core.compiled import Floats
 from cantortrie._data.exact import exact
 from cantortrie._data.table import Column
 from cantortrie._data.units import to_text
 from cantortrie._draw import plot
-from cantortrie._draw.plot import Axes, Floats, Scale
+from cantortrie._draw.plot import Axes, Scale
 from cantortrie._draw.style import GREY, Swatch, shortened
 
 # Histograms. The limits keep bars and their names legible in a panel a third of a figure wide.

@@ -14,6 +14,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from cantortrie._core.compiled import Floats
 from cantortrie._data.exact import exact, tick
 from cantortrie._draw.style import INK, Swatch, printable
 
@@ -33,7 +34,6 @@ try:
 except ImportError as error:
     raise ImportError("plot() needs Matplotlib. Run `pip install 'cantortrie[plot]'`.") from error
 
-Floats = NDArray[np.float64]
 LegendEntry = tuple[Artist, str]
 
 MARGIN = Fraction(1, 50)  # The room on each side of a tree's bounds, as a share of their range.

@@ -16,12 +16,12 @@ from sklearn.base import ClusterMixin, clone
 from sklearn.utils import get_tags
 
 from cantortrie._core.checks import check_integer
+from cantortrie._core.compiled import Indices
 from cantortrie._data.estimator import DuplicateFinder, TableEstimator
 from cantortrie._data.ranks import order_by_content, rank_columns
 from cantortrie._data.table import Schema, Table
 from cantortrie._forest.keys import LOWEST, MISSING, Space
 from cantortrie._measures.dissimilarities import Dissimilarities
-from cantortrie._measures.engine import Indices
 from cantortrie._measures.mass import MassDissimilarity
 from cantortrie._measures.measure import LearnedMetric, Measure
 from cantortrie._measures.resolve import resolve, tags_for_metric

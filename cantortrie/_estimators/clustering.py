@@ -16,11 +16,11 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import eigsh
 
 from cantortrie._core.checks import check_integer, generator
+from cantortrie._core.compiled import Floats, Indices
 from cantortrie._data.estimator import options_init
 from cantortrie._data.table import Table
 from cantortrie._estimators.base import AnyMeasure, Clusterer, Clusters, as_table, is_auto
-from cantortrie._measures.dissimilarities import Dissimilarities, Floats, row_blocks, to_floats
-from cantortrie._measures.engine import Indices
+from cantortrie._measures.dissimilarities import Dissimilarities, row_blocks, to_floats
 from cantortrie._measures.mass import MassDissimilarity
 
 # Limits on the cost

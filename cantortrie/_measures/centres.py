@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Floats, kernel
 from cantortrie._core.jobs import Workers, spans
 from cantortrie._core.limits import check_memory
 from cantortrie._core.vectors import (
@@ -32,7 +32,6 @@ from cantortrie._data.table import Column, Table
 from cantortrie._forest.grow import Subsamples
 from cantortrie._forest.keys import KeyScale, Space, as_float64
 from cantortrie._forest.splits import Cells, empty_cells
-from cantortrie._measures.engine import Floats
 
 Float32s = NDArray[np.float32]
 

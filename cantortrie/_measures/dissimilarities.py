@@ -16,6 +16,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from cantortrie._core.checks import check_integer
+from cantortrie._core.compiled import Floats, Indices
 from cantortrie._core.jobs import spans
 from cantortrie._core.limits import check_memory
 from cantortrie._core.vectors import WIDTH
@@ -23,8 +24,6 @@ from cantortrie._data.estimator import DuplicateFinder
 from cantortrie._data.exact import Array, tick
 from cantortrie._data.table import Field, Schema, Table
 from cantortrie._forest.keys import as_float64
-from cantortrie._measures.engine import Floats as Floats
-from cantortrie._measures.engine import Indices as Indices
 from cantortrie._measures.search import Pairs
 
 _VALUES_AT_ONCE = 2**21  # A block of 16 MiB: little memory, and yet little overhead in Python.

@@ -18,14 +18,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Floats, Indices, kernel
 from cantortrie._core.jobs import ALONE, Workers, spans
 from cantortrie._core.limits import check_memory
 from cantortrie._core.vectors import WIDTH, add, aligned_rows, load, store, zero_sum
 from cantortrie._forest.splits import Cells
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
 Tile = NDArray[np.int32]  # `tile[partition, lane]` is the position of a row's cell in a table.
 Terms = NDArray[Any]  # A table, with shape (n_cells, WIDTH).
 Formula = tuple[Indices, float, float]  # The `first_cell`, `scale` and `power` of a measure.

@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
 
+from cantortrie._core.compiled import Floats, Indices, Mask
 from cantortrie._data.exact import Array, join, tick
 from cantortrie._data.table import Column, Field, Kind, Table
-from cantortrie._measures.dissimilarities import Floats, quantities, row_blocks
-from cantortrie._measures.engine import Indices
+from cantortrie._measures.dissimilarities import quantities, row_blocks
 
 Random = np.random.Generator | None  # None asks for means in place of random draws.
-Mask = NDArray[np.bool_]
 
 # These trade accuracy for time. The benchmarks `gaps neighbours` and `gaps in_a_map` measure them.
 _ROUNDS = 12  # Of EM. A fixed number bounds the time, since EM can converge slowly.

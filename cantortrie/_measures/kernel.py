@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from cantortrie._core.checks import check_choice
+from cantortrie._core.compiled import Floats
 from cantortrie._core.jobs import Workers
 from cantortrie._core.limits import check_memory
 from cantortrie._core.vectors import WIDTH
@@ -26,7 +27,7 @@ from cantortrie._forest.grow import (
 from cantortrie._forest.keys import Space
 from cantortrie._forest.splits import Cells, Splits
 from cantortrie._measures.centres import Centres, check_numeric
-from cantortrie._measures.engine import CellPairValues, Floats, Terms, Tile
+from cantortrie._measures.engine import CellPairValues, Terms, Tile
 from cantortrie._measures.measure import Measure, MeasureState
 
 # A larger subsample gives smaller cells and a sharper kernel. No size suits all data, so the

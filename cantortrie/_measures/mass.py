@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._core.checks import check_choice, check_flag
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Floats, Indices, kernel
 from cantortrie._core.jobs import Workers
 from cantortrie._core.vectors import WIDTH, add, at_most, greatest, load, spread, store, where
 from cantortrie._data.estimator import (
@@ -27,7 +27,7 @@ from cantortrie._forest.forest import PartitionForest
 from cantortrie._forest.keys import Space
 from cantortrie._forest.splits import Cells, Splits
 from cantortrie._forest.tree import ForestCounts
-from cantortrie._measures.engine import CellPairValues, Floats, Indices, Terms, Tile, check_matrix
+from cantortrie._measures.engine import CellPairValues, Terms, Tile, check_matrix
 from cantortrie._measures.impute import GaussianImputer
 from cantortrie._measures.measure import Measure, MeasureState
 

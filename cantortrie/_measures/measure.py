@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._core.checks import check_flag, check_integer, check_number
+from cantortrie._core.compiled import Floats, Indices
 from cantortrie._core.jobs import Workers
 from cantortrie._core.limits import check_memory
 from cantortrie._data.estimator import FittedState, TableEstimator, read_like
@@ -15,15 +16,7 @@ from cantortrie._data.table import Schema, Table
 from cantortrie._forest.keys import Space
 from cantortrie._forest.splits import Cells
 from cantortrie._measures.dissimilarities import to_floats
-from cantortrie._measures.engine import (
-    CellPairValues,
-    Floats,
-    Indices,
-    RowIndex,
-    build_index,
-    check_matrix,
-    matrix,
-)
+from cantortrie._measures.engine import CellPairValues, RowIndex, build_index, check_matrix, matrix
 from cantortrie._measures.search import NeighborSearch
 
 

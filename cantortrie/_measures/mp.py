@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._core.checks import check_integer, check_number
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Indices, kernel
 from cantortrie._core.jobs import Workers
 from cantortrie._core.limits import MAX_ROWS
 from cantortrie._core.vectors import WIDTH
@@ -21,7 +21,7 @@ from cantortrie._data.ranks import Keys
 from cantortrie._data.table import Column, Table
 from cantortrie._forest.keys import MISSING, KeyScale, Space
 from cantortrie._forest.splits import Cells, empty_cells
-from cantortrie._measures.engine import CellPairValues, Formula, Indices, Terms, Tile
+from cantortrie._measures.engine import CellPairValues, Formula, Terms, Tile
 from cantortrie._measures.measure import Measure, MeasureState
 
 _N_EXTRA_CELLS = 2  # After a column's bins come one cell for unseen categories and one for missing.

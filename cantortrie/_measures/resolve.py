@@ -20,6 +20,7 @@ from sklearn.neighbors import KDTree, NearestNeighbors
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.extmath import row_norms
 
+from cantortrie._core.compiled import Floats, Indices
 from cantortrie._core.jobs import Workers, spans
 from cantortrie._core.limits import check_memory
 from cantortrie._data.estimator import check_width, read_like
@@ -36,7 +37,7 @@ from cantortrie._measures.dissimilarities import (
     row_blocks,
     to_floats,
 )
-from cantortrie._measures.engine import Floats, Indices, check_matrix, matrix
+from cantortrie._measures.engine import check_matrix, matrix
 from cantortrie._measures.measure import LearnedMetric, Measure, MeasureState, read_points
 from cantortrie._measures.search import Pairs
 

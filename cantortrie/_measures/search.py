@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Floats, Indices, kernel
 from cantortrie._core.jobs import Workers, spans
 from cantortrie._core.limits import check_memory
 from cantortrie._core.vectors import (
@@ -38,9 +38,7 @@ from cantortrie._measures.engine import (
     GROUP_SIZE,
     SCREEN_BATCH,
     CellPairValues,
-    Floats,
     Formula,
-    Indices,
     RowIndex,
     Terms,
     compact_order,

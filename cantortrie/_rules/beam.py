@@ -13,13 +13,12 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from cantortrie._core.compiled import Integers, Mask
 from cantortrie._core.jobs import ALONE, Workers, workers_for_rows
 from cantortrie._data.ranks import RankedColumn
 from cantortrie._rules.clauses import (
     Clause,
     Clauses,
-    Integers,
-    Mask,
     Test,
     clause_length,
     count_rows,

@@ -20,16 +20,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import digamma, gammaln
 
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Floats, Integers, Mask, kernel
 from cantortrie._data.exact import comparable, exact, limit
 from cantortrie._data.ranks import RankedColumn
 from cantortrie._data.table import Column, Field, Table
 from cantortrie._data.units import roundest
 from cantortrie._tree.box import Box, Choice, Condition, Interval
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Mask = NDArray[np.bool_]
 Clauses = tuple["Clause", ...]
 
 # How the cuts of a column share their weight. These three parts sum to 1. The benchmarks `faint`

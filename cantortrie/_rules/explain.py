@@ -17,19 +17,11 @@ import numpy as np
 from numba import int64
 from numba.extending import intrinsic
 
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Floats, Integers, Mask, kernel
 from cantortrie._data.exact import exact, limit
 from cantortrie._data.ranks import rank_column
 from cantortrie._data.table import Column, Field, Table
-from cantortrie._rules.clauses import (
-    ColumnValues,
-    Floats,
-    Integers,
-    Mask,
-    Test,
-    count_rows,
-    unrestricted,
-)
+from cantortrie._rules.clauses import ColumnValues, Test, count_rows, unrestricted
 from cantortrie._rules.histograms import Bits
 from cantortrie._tree.box import Box, Choice, Condition, Interval
 

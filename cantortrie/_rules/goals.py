@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Floats, Indices, Integers, Mask, kernel
 from cantortrie._rules.beam import Goal, RuleSpace, best_rule
-from cantortrie._rules.clauses import Clauses, Floats, Integers, Mask, count_rows
+from cantortrie._rules.clauses import Clauses, count_rows
 from cantortrie._rules.histograms import (
     COUNT_BITS,
     COUNT_MASK,
@@ -28,8 +28,6 @@ from cantortrie._rules.histograms import (
     running_totals,
     to_mask,
 )
-
-Rows = NDArray[np.intp]
 
 # In nats. Scores this close may differ by rounding alone, so the shorter prefix is taken.
 _TIE = 1e-8
@@ -136,7 +134,7 @@ class _ExcessInBlocks:
     """
 
     strata: _Strata
-    firsts: Rows  # One searched row of each unit.
+    firsts: Indices  # One searched row of each unit.
     residuals: NDArray[np.int32]  # Membership less its block's mean. They order the categories.
     limits: tuple[int, int]
     log_factorials: Floats
@@ -337,7 +335,7 @@ def _f1_gain(n: int, members: int, held: Any, count: Any) -> Any:
 
 @kernel
 def _sort_by_bin(
-    bins: NDArray[Any], first_bin: Integers, histogram: Integers, rows: Rows
+    bins: NDArray[Any], first_bin: Integers, histogram: Integers, rows: Indices
 ) -> tuple[NDArray[np.uint32], Integers]:
     """Sort some rows by their bin in each column in turn, by a counting sort.
 
@@ -358,7 +356,12 @@ def _sort_by_bin(
 
 @kernel
 def _evidence_in_blocks(
-    steps: Steps, by_bin: Any, ends: Integers, rows: Rows, strata: _Strata, limits: tuple[int, int]
+    steps: Steps,
+    by_bin: Any,
+    ends: Integers,
+    rows: Indices,
+    strata: _Strata,
+    limits: tuple[int, int],
 ) -> Floats:
     """Approximate each step's evidence from the mean and the variance of its count of members.
 

@@ -20,19 +20,10 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Floats, Integers, Mask, kernel
 from cantortrie._core.jobs import ALONE, Workers
 from cantortrie._data.ranks import RankedColumn
-from cantortrie._rules.clauses import (
-    LEVEL_SHARES,
-    Clause,
-    Floats,
-    Integers,
-    Mask,
-    Test,
-    missing_length,
-    split_lengths,
-)
+from cantortrie._rules.clauses import LEVEL_SHARES, Clause, Test, missing_length, split_lengths
 
 Bits = NDArray[np.uint64]  # A set of rows, with one bit for each row of the table.
 # Some sweeps, laid end to end for kernels: the bin that each step adds, the code length of the

@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cantortrie._core.compiled import Floats, Mask
 from cantortrie._core.jobs import ALONE, Workers
 from cantortrie._data.ranks import RankedColumn, order_by_content, rank_columns
 from cantortrie._data.table import Table
 from cantortrie._rules.beam import LOSS_DIGITS, RuleSpace, best_rule
-from cantortrie._rules.clauses import BoxWriter, Clause, Clauses, Floats, Mask, Test
+from cantortrie._rules.clauses import BoxWriter, Clause, Clauses, Test
 from cantortrie._rules.goals import Randomization, best_by_tail
 from cantortrie._rules.histograms import (
     COUNT_BITS,

@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 
+from cantortrie._core.compiled import Mask
 from cantortrie._core.jobs import ALONE, Workers
 from cantortrie._data.ranks import RankedColumn, order_by_content
 from cantortrie._data.table import Table
@@ -18,7 +19,7 @@ from cantortrie._rules.beam import (
     best_rule,
     best_rule_by_column,
 )
-from cantortrie._rules.clauses import BoxWriter, Mask, count_rows
+from cantortrie._rules.clauses import BoxWriter, count_rows
 from cantortrie._rules.goals import Randomization
 from cantortrie._tree.box import Box
 

@@ -13,23 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Mask, kernel
 from cantortrie._data.exact import Array, comparable, exact
 from cantortrie._data.ranks import RankedColumn, rank_column
 from cantortrie._data.table import Column, Table
-from cantortrie._rules.clauses import (
-    BoxWriter,
-    Clause,
-    Clauses,
-    Mask,
-    Test,
-    place_cut,
-    rows_passing,
-)
+from cantortrie._rules.clauses import BoxWriter, Clause, Clauses, Test, place_cut, rows_passing
 from cantortrie._tree.box import Box, Condition
 from cantortrie.distributed._partitions import GroupedPartitions, Part, fold, shared
-
-Counts = NDArray[Any]
 
 # A cut cannot leave its bin's edge, as it can in memory, so the bins are much finer. More bins give
 # more exact cuts, and larger histograms to send from each partition. The benchmark
@@ -236,10 +226,10 @@ class PassCounts(NamedTuple):
         The rows that have a missing value.
     """
 
-    levels: Counts
-    inside: Counts
-    rest: Counts
-    scans: Counts
+    levels: Array
+    inside: Array
+    rest: Array
+    scans: Array
     n_incomplete: Any
 
 
@@ -312,7 +302,7 @@ def _count_below(limits: Array, values: Array) -> NDArray[np.int32]:
 
 
 @kernel
-def _add_rows(histogram: Counts, bins: Counts, rows: NDArray[np.intp], kinds: Counts) -> None:
+def _add_rows(histogram: Array, bins: Array, rows: NDArray[np.intp], kinds: Array) -> None:
     """Count some rows in their bins, each in the histogram of its kind."""
     for row in rows:
         own = histogram[kinds[row]]

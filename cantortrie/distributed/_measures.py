@@ -14,6 +14,7 @@ import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
+from cantortrie._core.compiled import Floats, Indices
 from cantortrie._core.jobs import ALONE, Workers, spans
 from cantortrie._core.limits import check_counts
 from cantortrie._data.estimator import read_like
@@ -36,14 +37,7 @@ from cantortrie._forest.splits import Cells, Int32s, Splits, empty_cells
 from cantortrie._forest.tree import ForestCounts, count_rows
 from cantortrie._measures import mass, mp
 from cantortrie._measures.centres import check_numeric
-from cantortrie._measures.engine import (
-    CellPairValues,
-    Floats,
-    Indices,
-    RowIndex,
-    build_index,
-    matrix,
-)
+from cantortrie._measures.engine import CellPairValues, RowIndex, build_index, matrix
 from cantortrie._measures.kernel import (
     EUCLIDEAN_PARTITIONS,
     IsolationKernel,

@@ -18,6 +18,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from cantortrie._compare.design import Options
+from cantortrie._core.compiled import Floats
 from cantortrie._data.ranks import RankedColumn
 from cantortrie._rules.beam import (
     CATEGORY_SHARE,
@@ -26,17 +27,10 @@ from cantortrie._rules.beam import (
     best_of_each_shape,
     count_penalties,
 )
-from cantortrie._rules.clauses import Floats, clause_length, shape_length
+from cantortrie._rules.clauses import clause_length, shape_length
 from cantortrie._rules.histograms import SWEEPS, ColumnSweeps, Sweeps, best_prefixes, running_totals
-from cantortrie.distributed._counts import (
-    CountRequest,
-    Counts,
-    PassCounts,
-    Rule,
-    TableBins,
-    count_pass,
-)
-from cantortrie.distributed._partitions import GroupedPartitions
+from cantortrie.distributed._counts import CountRequest, PassCounts, Rule, TableBins, count_pass
+from cantortrie.distributed._partitions import Counts, GroupedPartitions
 
 # A cut's weight is a sum over ranks. To bound that work, more rows are scaled down to this many.
 _MOST_RANKS = 2**17

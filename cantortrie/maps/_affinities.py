@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cantortrie._core.compiled import float_kernel, kernel
+from cantortrie._core.compiled import Floats, float_kernel, kernel
 from cantortrie._core.jobs import Workers, spans
-from cantortrie._measures.dissimilarities import Dissimilarities, Floats
+from cantortrie._measures.dissimilarities import Dissimilarities
 
 Floats32 = NDArray[np.float32]
 

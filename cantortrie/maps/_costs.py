@@ -17,10 +17,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from cantortrie._core.compiled import float_kernel
+from cantortrie._core.compiled import Floats, Indices, float_kernel
 from cantortrie._core.jobs import Workers
-from cantortrie._measures.dissimilarities import Dissimilarities, Floats
-from cantortrie._measures.engine import Indices
+from cantortrie._measures.dissimilarities import Dissimilarities
 from cantortrie.maps._affinities import Floats32, affinities, fast_exp, fast_log, finite_precisions
 
 Cost = Callable[[Floats], tuple[float, Floats]]  # From axes to a value and its gradient.

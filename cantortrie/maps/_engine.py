@@ -16,10 +16,11 @@ from scipy.spatial.distance import pdist
 from scipy.special import xlogy
 from sklearn.utils import check_array
 
+from cantortrie._core.compiled import Floats
 from cantortrie._core.jobs import Workers, spans
 from cantortrie._core.limits import check_memory
 from cantortrie._data.table import Schema
-from cantortrie._measures.dissimilarities import Dissimilarities, Floats, row_blocks
+from cantortrie._measures.dissimilarities import Dissimilarities, row_blocks
 from cantortrie.maps._affinities import (
     dense_affinities,
     finite_precisions,

@@ -16,13 +16,12 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist, pdist
 
 from cantortrie._core.checks import check_flag, check_integer, check_number, generator
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Floats, Indices, kernel
 from cantortrie._core.jobs import spans
 from cantortrie._data.estimator import options_init, read_classes
 from cantortrie._data.table import Schema
 from cantortrie._estimators.base import is_auto
-from cantortrie._measures.dissimilarities import Floats, symmetrise
-from cantortrie._measures.engine import Indices
+from cantortrie._measures.dissimilarities import symmetrise
 from cantortrie._measures.measure import LearnedMetric
 from cantortrie.maps._inputs import (
     Scaling,

@@ -9,19 +9,18 @@ import pandas as pd
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
+from cantortrie._core.compiled import Floats, Indices
 from cantortrie._data.estimator import check_width, read_for_fit, read_like, read_rows
 from cantortrie._data.labels import Labels
 from cantortrie._data.read import default_names, read_numeric
 from cantortrie._data.table import Field, Schema, Table
 from cantortrie._measures.dissimilarities import (
     Dissimilarities,
-    Floats,
     check_scale,
     plain_schema,
     read_values,
     to_floats,
 )
-from cantortrie._measures.engine import Indices
 from cantortrie._measures.impute import GaussianImputer
 from cantortrie._measures.mass import MassDissimilarity
 from cantortrie._measures.resolve import resolve

@@ -19,11 +19,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import column_or_1d
 
 from cantortrie._core.checks import check_flag, check_integer, generator
+from cantortrie._core.compiled import Floats, Indices
 from cantortrie._core.limits import check_memory
 from cantortrie._data.estimator import TableEstimator, class_array, options_init, read_classes
 from cantortrie._data.table import Schema
-from cantortrie._measures.dissimilarities import Floats
-from cantortrie._measures.engine import Indices
 from cantortrie.maps._inputs import class_averager, column_ranges, read_numbers, to_dense
 
 _ROUNDING = 1e-13  # A sum of squares below this share of the whole is taken for 0.

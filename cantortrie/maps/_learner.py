@@ -15,11 +15,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.extmath import svd_flip
 
 from cantortrie._core.checks import check_choice, check_integer, check_number, generator
+from cantortrie._core.compiled import Floats, Indices
 from cantortrie._data.estimator import options_init, read_classes
 from cantortrie._data.table import Schema
 from cantortrie._estimators.base import is_auto
-from cantortrie._measures.dissimilarities import Floats
-from cantortrie._measures.engine import Indices
 from cantortrie._measures.measure import LearnedMetric
 from cantortrie.maps._inputs import Scaling, class_codes, read_for_learning, sample_by_class
 

@@ -9,12 +9,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import get_tags
 
 from cantortrie._core.checks import check_choice, check_integer, check_number, generator
+from cantortrie._core.compiled import Floats
 from cantortrie._core.jobs import Workers
 from cantortrie._data.estimator import TableEstimator, options_init, read_for_fit
 from cantortrie._data.labels import check_same_order, is_one_label
 from cantortrie._data.read import read_mixed
 from cantortrie._draw.style import MAP_COLOURS, Swatch, class_swatches
-from cantortrie._measures.dissimilarities import Floats
 from cantortrie._measures.resolve import tags_for_metric
 from cantortrie.maps._engine import FittedMap, MapSettings, check_size, fit_map
 from cantortrie.maps._inputs import MapInput, is_named

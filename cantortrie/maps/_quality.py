@@ -13,10 +13,10 @@ from scipy.special import log_softmax
 from scipy.stats import spearmanr
 
 from cantortrie._core.checks import check_integer, generator
+from cantortrie._core.compiled import Floats, Indices
 from cantortrie._core.jobs import Workers, spans
 from cantortrie._data.read import read_numeric, read_table
-from cantortrie._measures.dissimilarities import Dissimilarities, Floats, to_floats
-from cantortrie._measures.engine import Indices
+from cantortrie._measures.dissimilarities import Dissimilarities, to_floats
 from cantortrie._report.blocks import wrap_labelled
 from cantortrie.maps._affinities import finite_precisions
 from cantortrie.maps._engine import MIN_MAP_ROWS, NERV_PERPLEXITY

@@ -15,13 +15,13 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.extmath import svd_flip
 
 from cantortrie._core.checks import check_flag, check_integer, check_number
+from cantortrie._core.compiled import Floats, Indices
 from cantortrie._core.limits import check_memory
 from cantortrie._data.estimator import TableEstimator, class_array, options_init, read_classes
 from cantortrie._data.labels import check_same_order
 from cantortrie._data.read import read_numeric
 from cantortrie._data.table import Schema
-from cantortrie._measures.dissimilarities import Floats, check_scale, to_floats
-from cantortrie._measures.engine import Indices
+from cantortrie._measures.dissimilarities import check_scale, to_floats
 from cantortrie.maps._inputs import (
     class_averager,
     class_codes,

@@ -11,16 +11,15 @@ from typing import Any
 import numpy as np
 
 from cantortrie._core.checks import check_integer, generator
+from cantortrie._core.compiled import Floats, Indices
 from cantortrie._core.limits import check_memory
 from cantortrie._measures.dissimilarities import (
     Dissimilarities,
-    Floats,
     Matrix,
     PrecomputedGraph,
     row_blocks,
     symmetrise,
 )
-from cantortrie._measures.engine import Indices
 from cantortrie._measures.resolve import resolve
 from cantortrie._report.blocks import wrap_labelled
 from cantortrie.proximity._spectrum import MAX_SPECTRUM_ROWS, compute_signature

@@ -16,7 +16,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from cantortrie._core.checks import check_choice, check_integer, check_number
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Floats, Indices, kernel
 from cantortrie._core.jobs import spans
 from cantortrie._core.limits import check_memory
 from cantortrie._data.estimator import TableEstimator, options_init
@@ -24,13 +24,11 @@ from cantortrie._data.read import read_numeric
 from cantortrie._data.table import Schema
 from cantortrie._measures.dissimilarities import (
     Dissimilarities,
-    Floats,
     Matrix,
     PrecomputedGraph,
     row_blocks,
     to_floats,
 )
-from cantortrie._measures.engine import Indices
 from cantortrie._measures.resolve import resolve
 
 # From the values of some pairs, and the positions of their two rows, to new values.

@@ -14,11 +14,11 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import get_tags
 
 from cantortrie._core.checks import check_choice, check_flag, check_integer, generator
+from cantortrie._core.compiled import Floats, Indices
 from cantortrie._core.limits import check_memory
 from cantortrie._data.estimator import TableEstimator, options_init
 from cantortrie._data.table import Schema
-from cantortrie._measures.dissimilarities import Dissimilarities, Floats, row_blocks, symmetrise
-from cantortrie._measures.engine import Indices
+from cantortrie._measures.dissimilarities import Dissimilarities, row_blocks, symmetrise
 from cantortrie._measures.resolve import resolve, tags_for_metric
 
 MAX_SPECTRUM_ROWS = 10_000  # A whole spectrum is cubic in the rows, and takes minutes there.

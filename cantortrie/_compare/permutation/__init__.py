@@ -28,10 +28,10 @@ from cantortrie._compare.permutation.moments import (
 from cantortrie._compare.permutation.pool import Bundles, Permutations, on_ranks, pool_rows
 from cantortrie._compare.permutation.trees import BundlesByLeaf, ForestStatistics
 from cantortrie._compare.result import Verdict, joint_pvalue
+from cantortrie._core.compiled import Floats
 from cantortrie._core.jobs import spans
 from cantortrie._core.vectors import WIDTH
 from cantortrie._data.table import Column, Field, Table
-from cantortrie._rules.clauses import Floats
 
 # The weights of the code gain, the peak score, location, scale, correlation and the column that
 # differs most. Any weights keep the test exact: they only move power from one kind of difference

@@ -19,16 +19,15 @@ from scipy.special import ndtri
 from cantortrie._compare.design import Grouped
 from cantortrie._compare.effects import means_by, quantities
 from cantortrie._compare.permutation.pool import BUNDLES_IN_SECTION, Bundles, PermutedLabels
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Floats, Mask, kernel
 from cantortrie._core.jobs import Workers, spans, workers_for_rows
 from cantortrie._core.limits import check_memory
 from cantortrie._core.vectors import WIDTH, add, load, store
 from cantortrie._data.ranks import RankedColumn, rank_columns
-from cantortrie._rules.clauses import Floats, Mask
 
 Factor = NDArray[np.int16]
 Factors = NDArray[np.int16] | NDArray[np.int32]  # Of shape (n_bundles, n_factors).
-Pairs = NDArray[np.intp]  # The two factors of each feature, of shape (n_features, 2).
+FactorPairs = NDArray[np.intp]  # Each feature's two factors, of shape (n_features, 2).
 Sums = NDArray[np.int64]  # Of shape (n_permutations, n_groups, n_features).
 
 _LOCATION, _SCALE, _CORRELATION = range(3)
@@ -248,7 +247,7 @@ def _subgroups(column: RankedColumn) -> list[Mask]:
 
 
 def _sum_by_bundle(
-    factors: Factors, pairs: Pairs, rows: NDArray[np.intp], bundles: Bundles, workers: Workers
+    factors: Factors, pairs: FactorPairs, rows: NDArray[np.intp], bundles: Bundles, workers: Workers
 ) -> NDArray[np.int32]:
     """Return a column of ones, and then each feature's sum in each bundle."""
     # Each sum takes 8 bytes, and its scaled copy 4.
@@ -266,7 +265,11 @@ def _sum_by_bundle(
 
 @kernel
 def _add_rows(
-    factors: Factors, pairs: Pairs, rows: NDArray[np.intp], bounds: NDArray[np.intp], sums: Sums
+    factors: Factors,
+    pairs: FactorPairs,
+    rows: NDArray[np.intp],
+    bounds: NDArray[np.intp],
+    sums: Sums,
 ) -> None:
     """Sum each feature over the rows of each bundle."""
     for bundle in range(len(sums)):
@@ -286,14 +289,14 @@ def _add_rows(
 
 
 @kernel
-def _multiply(row: Factors, pairs: Pairs, out: NDArray[Any]) -> None:
+def _multiply(row: Factors, pairs: FactorPairs, out: NDArray[Any]) -> None:
     """Write one bundle's features. Unsigned indices spare the check for a negative index."""
     for at in range(len(pairs)):
         out[at] = row[np.uint64(pairs[at, 0])] * row[np.uint64(pairs[at, 1])]
 
 
 @kernel
-def _add_sums(factors: Factors, pairs: Pairs, labels: PermutedLabels, sums: Sums) -> None:
+def _add_sums(factors: Factors, pairs: FactorPairs, labels: PermutedLabels, sums: Sums) -> None:
     """Add each bundle's features to the sums of its group in each permutation.
 
     `WIDTH` features are taken at a time, as one vector that stays in registers while every
@@ -319,7 +322,7 @@ def _add_sums(factors: Factors, pairs: Pairs, labels: PermutedLabels, sums: Sums
 @kernel
 def _add_null_moments(
     factors: Factors,
-    pairs: Pairs,
+    pairs: FactorPairs,
     first_bundle: NDArray[np.intp],
     counts: NDArray[np.int64],
     moments: Floats,

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._compare.permutation.pool import Bundles, PermutedLabels, PooledRows
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Floats, kernel
 from cantortrie._core.vectors import (
     WIDTH,
     add,
@@ -33,7 +33,6 @@ from cantortrie._core.vectors import (
     where,
 )
 from cantortrie._forest.splits import Cells, TreeLinks
-from cantortrie._rules.clauses import Floats
 from cantortrie._rules.goals import log_factorials
 
 # Of shape (n_leaves, n_groups - 1, WIDTH). The last group has a leaf's remaining rows.
