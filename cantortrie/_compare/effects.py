@@ -16,7 +16,7 @@ from cantortrie._data.table import Column
 
 Estimate = tuple[float, float, float, float]  # A difference, its interval's ends, and its p-value.
 
-_SECONDS_IN_DAY = 86_400
+_SECONDS_PER_DAY = 86_400
 
 
 class Quantity(NamedTuple):
@@ -78,7 +78,7 @@ def as_quantity(column: Column) -> Quantity:
     if values.dtype.kind in "mM":
         in_days = column.field.kind == "date"
         measure = "mean in days" if in_days else "mean in seconds"
-        scale = float(tick(values.dtype) / (_SECONDS_IN_DAY if in_days else 1))
+        scale = float(tick(values.dtype) / (_SECONDS_PER_DAY if in_days else 1))
         values = values.view(np.int64)
     if values.dtype.kind != "f":
         # Subtract the least value exactly. A difference that overflows is right as an unsigned one.

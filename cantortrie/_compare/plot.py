@@ -70,9 +70,8 @@ class _Estimate(NamedTuple):
     high: float
 
 
-_Panel = tuple[
-    str, list[_Estimate], bool
-]  # A title, its estimates, and whether they are distances.
+# A title, its estimates, and whether they are distances.
+_Panel = tuple[str, list[_Estimate], bool]
 
 
 def plot_comparison(study: Study, columns: Any, ax: Axes | None) -> Axes:

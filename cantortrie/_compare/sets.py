@@ -128,9 +128,8 @@ class SetClassifier(TableEstimator[SetState]):
 
     def _trie(self, rows: Table) -> TrieStore:
         """Build one trie, in which the set is a further class."""
-        fitted = read_numeric(
-            self._state.rows, "X"
-        )  # They may have been fitted for the other method.
+        # The rows may have been fitted for the other method, which takes any columns.
+        fitted = read_numeric(self._state.rows, "X")
         table, last = concatenate([fitted, rows]), len(self._state.labels.classes)
         codes = np.append(self._state.labels.codes, np.full(len(rows), last, dtype=np.int32))
         labels = Labels(tuple(range(last + 1)), codes)

@@ -30,7 +30,7 @@ from cantortrie._rules.histograms import (
 from cantortrie._rules.regions import FoundRule
 
 # The outcome's clauses from which the search starts. Each start costs a search of the covariates.
-# The benchmark `power` in tests/benchtargets/trials.py measures what is detected with them.
+# The benchmark `power` in tests/benchmarks/trials.py measures what is detected with them.
 _STARTING_QUANTILES = {Test.AT_MOST: (0.15, 0.5), Test.ABOVE: (0.5, 0.85)}  # Each tail and half.
 _STARTING_CATEGORIES = 4  # The most common ones.
 _STARTS_FOLLOWED = 2  # Only the best starts are improved until they settle.
@@ -179,9 +179,8 @@ class _Association:
     ) -> "_Association":
         """Weigh the rows so that one plain table stands in for the blocks and the units."""
         rows, weights = searched.nonzero()[0], np.ones(len(searched))
-        if (
-            randomization.units is not None
-        ):  # Between independent rows, and a unit that counts once.
+        if randomization.units is not None:
+            # A compromise between counting each row of a unit, and counting the unit once.
             weights /= np.sqrt(np.bincount(randomization.units))[randomization.units]
         overall = [flags[rows].mean() for flags in (is_member, passes)]
         between: Floats | float = 0.0

@@ -33,9 +33,7 @@ _STUDENT_STEPS, _NERV_STEPS = 100, 30  # NeRV adapts its step size, and each ste
 _LEARNING_RATE = 0.1  # Short steps, since a row starts among its neighbours.
 MOMENTUM = 0.8  # The usual value for t-SNE without early exaggeration.
 
-_NERV_MAX_DISSIMILARITY = (
-    100  # In medians. One outlier's terms would otherwise outweigh all others.
-)
+_NERV_MAX_DISSIMILARITY = 100  # In medians. One outlier's terms would otherwise outweigh the rest.
 _SELF_ENERGY = 1e100  # It gives a row q = 0 with itself. Infinity would give 0 × ∞ = NaN.
 
 
