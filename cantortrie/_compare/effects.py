@@ -10,7 +10,7 @@ from scipy.special import ndtr, stdtr, stdtrit
 
 from cantortrie._compare.design import Grouped
 from cantortrie._compare.result import Effect
-from cantortrie._core.compiled import Floats, Mask
+from cantortrie._core.compiled import Floats, Indices, Mask
 from cantortrie._data.exact import exact, nearest_float, tick
 from cantortrie._data.table import Column
 
@@ -136,7 +136,7 @@ def _effect(
     return Effect(pair[1], difference, low, high, estimate[3], *subject, after, before, pair[0])
 
 
-def _of_rates(rates: Floats, sizes: NDArray[np.intp], alpha: float) -> Estimate:
+def _of_rates(rates: Floats, sizes: Indices, alpha: float) -> Estimate:
     """Return Newcombe's (1998) interval, which holds for rare events, and the chi-squared test."""
     from scipy.stats import binomtest  # It is slow to import, and only rates need it.
 
@@ -151,7 +151,7 @@ def _of_rates(rates: Floats, sizes: NDArray[np.intp], alpha: float) -> Estimate:
     return difference, low, high, pvalue
 
 
-def _of_means(values: Floats, is_second: Mask, blocks: NDArray[np.intp], alpha: float) -> Estimate:
+def _of_means(values: Floats, is_second: Mask, blocks: Indices, alpha: float) -> Estimate:
     """Regress on the group and the blocks, with HC2 errors and Satterthwaite's degrees of freedom.
 
     With one block this is Welch's test, and with pairs the paired t-test.

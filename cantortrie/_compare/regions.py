@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cantortrie._compare.design import Grouped
 from cantortrie._compare.effects import effects_in_and_out
 from cantortrie._compare.result import Region, bound_as_pvalue
-from cantortrie._core.compiled import Floats
+from cantortrie._core.compiled import Floats, Indices
 from cantortrie._rules.regions import FoundRule
 from cantortrie._tree.box import Box
 
@@ -59,7 +59,7 @@ def _region_of_rows(
     rule: FoundRule,
     data: Grouped,
     shares: "GroupShares",
-    sizes: NDArray[np.intp],
+    sizes: Indices,
     alpha: float,
 ) -> Region:
     """Describe a region with its rows, and with a lift that allows for blocks and units."""
@@ -129,7 +129,7 @@ class GroupShares:
             expected = np.array([np.bincount(cells, share, n_cells) for share in by_row])
         return np.asarray((observed - expected) * self._scale[:, None])
 
-    def lift(self, group: int, rows: NDArray[np.intp]) -> float:
+    def lift(self, group: int, rows: Indices) -> float:
         """Divide a group's count among some rows by the count that their blocks would give it."""
         observed = self._weighted(self._groups[rows] == group, rows)
         expected = self._weighted(self._share_of_block[:, group][self._blocks[rows]], rows)

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._core.checks import counted
-from cantortrie._core.compiled import Floats
+from cantortrie._core.compiled import Floats, Indices, Mask
 from cantortrie._data.exact import exact
 from cantortrie._data.table import Column
 from cantortrie._data.units import to_text
@@ -61,7 +61,7 @@ class PlotColumn:
 
     name: str
     values: Floats
-    missing: NDArray[np.bool_]
+    missing: Mask
     categories: list[str]
     levels: list[Fraction] = field(default_factory=list)
     scale: Scale = field(default_factory=Scale)
@@ -89,7 +89,7 @@ class PlotColumn:
         return cls(name, scale.place(values), missing, [], scale=scale)
 
 
-def swatch_positions(codes: NDArray[Any], swatches: list[Swatch]) -> NDArray[np.intp]:
+def swatch_positions(codes: NDArray[Any], swatches: list[Swatch]) -> Indices:
     """Return the position of each row's swatch, given the row's class."""
     positions = np.empty(len(codes), dtype=np.intp)
     for position, swatch in enumerate(swatches):

@@ -124,7 +124,7 @@ class Clusterer(ClusterMixin, MeasureEstimator[Clusters], ABC):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the measure, and cluster the rows."""
 
-    def fit_predict(self, X: Any, y: Any = None) -> NDArray[np.intp]:
+    def fit_predict(self, X: Any, y: Any = None) -> Indices:
         """Fit, and return ``labels_``.
 
         Parameters

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg, sparse, stats
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import eigsh
@@ -128,7 +127,7 @@ class MassClustering(Clusterer):
         by_size = np.argsort(-np.bincount(labels), kind="stable")
         return self.import_state(replace(clusters, labels=by_size.argsort()[labels]))
 
-    def predict(self, X: Any) -> NDArray[np.intp]:
+    def predict(self, X: Any) -> Indices:
         """Put each row in the cluster of most of its 5 nearest rows in the graph.
 
         A row that equals a fitted row gets that row's cluster.
@@ -339,12 +338,12 @@ def _count_clusters(
     count = max(_widest_eigengap((values + close.values) / 2), wide.n_components)
     if chance is not None:
         count = max(count, _below_chance(values[:-1], chance))
-    # An elongated cluster has small eigenvalues too. Keep it whole if it is a normal cloud,
+    # An elongated cluster has small eigenvalues too. Keep it whole if it is a normal cloud.
     for graph in wide, close:
         fewer = _parts_between_bottlenecks(graph, count)
         if points is not None and fewer < count and _are_normal_clouds(points, graph, fewer, count):
             return fewer
-    # or if it is a curve.
+    # Likewise, keep it whole if it is a curve.
     for fewer in range(max(wide.n_components, 2), count):
         labels = wide.cut(fewer)
         parts = (np.flatnonzero(labels == part) for part in range(fewer))

@@ -14,7 +14,7 @@ from scipy.spatial.distance import squareform
 from scipy.stats import rankdata
 
 from cantortrie._core.checks import check_integer, check_number
-from cantortrie._core.compiled import kernel
+from cantortrie._core.compiled import Floats, Indices, kernel
 from cantortrie._core.limits import check_memory
 from cantortrie._data.estimator import options_init
 from cantortrie._data.table import Table
@@ -123,7 +123,7 @@ class MBSCAN(Clusterer):
         state = Clusters(dissimilarities, as_table(rows), labels.astype(np.intp), cores, mu)
         return self.import_state(state)
 
-    def predict(self, X: Any) -> NDArray[np.intp]:
+    def predict(self, X: Any) -> Indices:
         """Put each row in the cluster of its least dissimilar core within ``mu_``, or else in -1.
 
         Parameters
@@ -153,7 +153,7 @@ class Neighbourhoods:
         self.values, self.rows = dissimilarities.nearest_to(dissimilarities.placed, min_samples)
         self.core_radii = self.values[:, -1].copy()
 
-    def cluster(self, radii: NDArray[np.float64]) -> NDArray[np.int32]:
+    def cluster(self, radii: Floats) -> NDArray[np.int32]:
         """Return the rows' labels at each of some increasing radii, of shape (n_radii, n_rows)."""
         n_rows = len(self.rows)
         check_memory(4 * n_rows * len(radii), "trying values of mu", "Set mu to a number")
@@ -197,9 +197,7 @@ def _is_mostly_duplicates(table: Table, min_samples: int) -> bool:
     return bool(sizes[sizes >= min_samples].sum() >= _LEAST_SHARE_TIED * len(table))
 
 
-def _radius_for_ties(
-    matrix: NDArray[np.float64], core_radii: NDArray[np.float64], is_bounded: bool
-) -> float | None:
+def _radius_for_ties(matrix: Floats, core_radii: Floats, is_bounded: bool) -> float | None:
     """Return the radius that makes each group of tied rows a cluster, or None if that is not best.
 
     It is best if those clusters persist over a longer range of radii than any others. Modularity
@@ -226,7 +224,7 @@ def _radius_for_ties(
     return radius if lifetimes.argmax() == len(groups) - 1 and not has_fringe else None
 
 
-def _candidate_radii(near: Neighbourhoods, last: float) -> NDArray[np.float64]:
+def _candidate_radii(near: Neighbourhoods, last: float) -> Floats:
     """Return the radii to try. Unbounded values get a log scale, since one may be very large."""
     first = near.core_radii.min()
     if near.dissimilarities.is_bounded or not last:
@@ -235,7 +233,7 @@ def _candidate_radii(near: Neighbourhoods, last: float) -> NDArray[np.float64]:
     return np.append(first, np.geomspace(least, last, _N_CANDIDATES))
 
 
-def _radius_past_ties(matrix: NDArray[np.float64], core_radii: NDArray[np.float64]) -> float:
+def _radius_past_ties(matrix: Floats, core_radii: Floats) -> float:
     """Return a radius that joins adjacent cells, if most rows are core within their own cell."""
     own = matrix.diagonal()
     if np.mean(core_radii <= own) <= 0.5:
@@ -245,7 +243,7 @@ def _radius_past_ties(matrix: NDArray[np.float64], core_radii: NDArray[np.float6
     return float(np.quantile(following, 0.9, method="higher"))
 
 
-def _pair_weights(dissimilarities: NDArray[np.float64]) -> NDArray[np.float64]:
+def _pair_weights(dissimilarities: Floats) -> Floats:
     """Weigh a pair by the share of pairs that are less alike, which suits any measure's scale."""
     ranks = rankdata(dissimilarities, method="max").reshape(dissimilarities.shape)
     weights = (1 - ranks / ranks.size) ** _SHARPNESS
@@ -253,9 +251,7 @@ def _pair_weights(dissimilarities: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(weights / (weights.sum() or 1))
 
 
-def _modularity_terms(
-    weights: NDArray[np.float64], labels: NDArray[np.int32]
-) -> tuple[float, float]:
+def _modularity_terms(weights: Floats, labels: NDArray[np.int32]) -> tuple[float, float]:
     """Return the share of the weight that lies inside clusters, and the share that chance gives."""
     clustered = labels != NOISE
     together = (labels[:, None] == labels) & clustered
@@ -265,11 +261,11 @@ def _modularity_terms(
 
 @kernel
 def _join(
-    queries: NDArray[np.intp],
-    rows: NDArray[np.intp],
-    values: NDArray[np.float64],
-    core_radii: NDArray[np.float64],
-    radii: NDArray[np.float64],
+    queries: Indices,
+    rows: Indices,
+    values: Floats,
+    core_radii: Floats,
+    radii: Floats,
     parents: NDArray[np.int32],
 ) -> None:
     """Join close core rows, in one union-find forest for each radius. Parents precede children."""
@@ -296,9 +292,7 @@ def _root(parents: NDArray[np.int32], level: int, row: int) -> int:
 
 
 @kernel
-def _label(
-    labels: NDArray[np.int32], values: NDArray[np.float64], rows: NDArray[np.intp], radius: float
-) -> None:
+def _label(labels: NDArray[np.int32], values: Floats, rows: Indices, radius: float) -> None:
     """Turn a union-find forest into labels, in place, and give border rows their nearest core's."""
     is_core, n_clusters = values[:, -1] <= radius, 0
     for row in range(len(labels)):

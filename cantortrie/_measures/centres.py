@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._core.compiled import Floats, kernel
+from cantortrie._core.compiled import Floats, Indices, kernel
 from cantortrie._core.jobs import Workers, spans
 from cantortrie._core.limits import check_memory
 from cantortrie._core.vectors import (
@@ -98,7 +98,7 @@ class Centres:
         return cls(space, _coordinates(space, sampled), drawn.samples, balls)
 
     @property
-    def sizes(self) -> NDArray[np.intp]:
+    def sizes(self) -> Indices:
         """The number of cells in each partition."""
         return np.full(len(self.samples), self.samples.shape[1] + self.are_balls)
 

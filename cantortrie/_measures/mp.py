@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._core.checks import check_integer, check_number
-from cantortrie._core.compiled import Indices, kernel
+from cantortrie._core.compiled import Indices, Mask, kernel
 from cantortrie._core.jobs import Workers
 from cantortrie._core.limits import MAX_ROWS
 from cantortrie._core.vectors import WIDTH
@@ -187,7 +187,7 @@ class CellPairRegions(CellPairValues):
     """
 
     counts: NDArray[np.int64]
-    is_nominal: NDArray[np.bool_]
+    is_nominal: Mask
     n_rows: int
 
     @property
@@ -204,7 +204,7 @@ def _fill_regions(
     tile: Tile,
     formula: Formula,
     counts: NDArray[np.int64],
-    is_nominal: NDArray[np.bool_],
+    is_nominal: Mask,
     n_rows: int,
     table: Terms,
 ) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._core.compiled import Mask, kernel
+from cantortrie._core.compiled import Indices, Mask, kernel
 from cantortrie._data.exact import Array, comparable, exact
 from cantortrie._data.ranks import RankedColumn, rank_column
 from cantortrie._data.table import Column, Table
@@ -302,7 +302,7 @@ def _count_below(limits: Array, values: Array) -> NDArray[np.int32]:
 
 
 @kernel
-def _add_rows(histogram: Array, bins: Array, rows: NDArray[np.intp], kinds: Array) -> None:
+def _add_rows(histogram: Array, bins: Array, rows: Indices, kinds: Array) -> None:
     """Count some rows in their bins, each in the histogram of its kind."""
     for row in rows:
         own = histogram[kinds[row]]

@@ -14,7 +14,7 @@ import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._core.compiled import Floats, Indices
+from cantortrie._core.compiled import Floats, Indices, Mask
 from cantortrie._core.jobs import ALONE, Workers, spans
 from cantortrie._core.limits import check_counts
 from cantortrie._data.estimator import read_like
@@ -272,7 +272,8 @@ def _fit_forest(
 def _fit_kernel(kernel: IsolationKernel, rows: _PartitionedRows) -> None:
     if kernel.partition in EUCLIDEAN_PARTITIONS and any(
         scale.categories or (scale.has_gaps and scale.low is not None) for scale in rows.space.axes
-    ):  # This further pass only serves to name the row at fault.
+    ):
+        # This further pass only serves to name the row at fault.
         dask.compute(*rows.source.each(_check_numeric, shared(rows.space)))
     partitions = draw_partitions(kernel, rows, rows.space)
     kernel.import_state(kernel_state(partitions, empty_cells(0, partitions.sizes), len(rows)))
@@ -368,13 +369,13 @@ def _find_edges(source: DaskRows, space: Space, n_bins: int) -> tuple[Keys, ...]
     return tuple(edges)
 
 
-def _holds_border(counts: Keys, n_bins: int) -> NDArray[np.bool_]:
+def _holds_border(counts: Keys, n_bins: int) -> Mask:
     """Tell which buckets have their first and their last rank in different bins."""
     after = np.cumsum(counts)
     return np.asarray((after - counts) * n_bins // after[-1] < (after * n_bins - 1) // after[-1])
 
 
-def _finer(buckets: _Buckets, is_open: NDArray[np.bool_], n_parts: int) -> Keys:
+def _finer(buckets: _Buckets, is_open: Mask, n_parts: int) -> Keys:
     """Cut each open bucket into equal parts, and return the greatest key of every bucket."""
     least, greatest = (each[is_open, None].view(np.uint64) for each in buckets[1:])
     span = greatest - least

@@ -11,12 +11,11 @@ from math import isqrt
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist, pdist
 
 from cantortrie._core.checks import check_flag, check_integer, check_number, generator
-from cantortrie._core.compiled import Floats, Indices, kernel
+from cantortrie._core.compiled import Floats, Indices, Mask, kernel
 from cantortrie._core.jobs import spans
 from cantortrie._data.estimator import options_init, read_classes
 from cantortrie._data.table import Schema
@@ -248,7 +247,7 @@ def _column_weights(points: Floats, codes: Indices) -> Floats:
     return np.asarray(np.sqrt(squares / squares.max())) if squares.any() else np.ones(n_columns)
 
 
-def _leave_one_out_loss(points: Floats, same_class: NDArray[np.bool_]) -> tuple[float, Floats]:
+def _leave_one_out_loss(points: Floats, same_class: Mask) -> tuple[float, Floats]:
     """Return the mean log loss at σ = 1, and its derivative in half of each squared distance."""
     # One square matrix is reused: it holds log weights, then weights, and at last derivatives.
     weights = points @ points.T

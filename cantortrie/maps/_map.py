@@ -120,7 +120,7 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
         )
         return self.import_state(fit_map(source, rows, settings, random, workers))
 
-    def fit_transform(self, X: Any, y: Any = None) -> NDArray[np.float64]:
+    def fit_transform(self, X: Any, y: Any = None) -> Floats:
         """Fit, and return a copy of ``embedding_``.
 
         Parameters
@@ -131,7 +131,7 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
         """
         return self.fit(X, y).embedding_.copy()
 
-    def transform(self, X: Any) -> NDArray[np.float64]:
+    def transform(self, X: Any) -> Floats:
         """Place new rows in the fitted map, which does not move.
 
         A row's place does not depend on the others in ``X``. One that equals a fitted row takes

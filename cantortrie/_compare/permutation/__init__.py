@@ -15,7 +15,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cantortrie._compare.design import Grouped, Options
 from cantortrie._compare.effects import as_quantity
@@ -28,7 +27,7 @@ from cantortrie._compare.permutation.moments import (
 from cantortrie._compare.permutation.pool import Bundles, Permutations, on_ranks, pool_rows
 from cantortrie._compare.permutation.trees import BundlesByLeaf, ForestStatistics
 from cantortrie._compare.result import Verdict, joint_pvalue
-from cantortrie._core.compiled import Floats
+from cantortrie._core.compiled import Floats, Indices
 from cantortrie._core.jobs import spans
 from cantortrie._core.vectors import WIDTH
 from cantortrie._data.table import Column, Field, Table
@@ -163,13 +162,13 @@ class PermutationTest:
         return np.asarray(np.min(pvalues, axis=0).clip(max=1))
 
 
-def _count_at_least(among: Floats, values: Floats, slack: float | None = None) -> NDArray[np.intp]:
+def _count_at_least(among: Floats, values: Floats, slack: float | None = None) -> Indices:
     """Count for each value how many of ``among`` are at least as great, up to rounding."""
     lowered = values - (_TOLERANCE * (1 + np.abs(values)) if slack is None else slack)
     return len(among) - np.sort(among).searchsorted(lowered)
 
 
-def _by_unit(data: Grouped) -> tuple[Grouped, NDArray[np.intp]]:
+def _by_unit(data: Grouped) -> tuple[Grouped, Indices]:
     """Reduce each unit to one row: its means of the scores, their squares and the indicators.
 
     Return also, for each new column, the position in the data of the column that it comes from.

@@ -19,7 +19,7 @@ from scipy.special import ndtri
 from cantortrie._compare.design import Grouped
 from cantortrie._compare.effects import means_by, quantities
 from cantortrie._compare.permutation.pool import BUNDLES_IN_SECTION, Bundles, PermutedLabels
-from cantortrie._core.compiled import Floats, Mask, kernel
+from cantortrie._core.compiled import Floats, Indices, Mask, kernel
 from cantortrie._core.jobs import Workers, spans, workers_for_rows
 from cantortrie._core.limits import check_memory
 from cantortrie._core.vectors import WIDTH, add, load, store
@@ -27,7 +27,7 @@ from cantortrie._data.ranks import RankedColumn, rank_columns
 
 Factor = NDArray[np.int16]
 Factors = NDArray[np.int16] | NDArray[np.int32]  # Of shape (n_bundles, n_factors).
-FactorPairs = NDArray[np.intp]  # Each feature's two factors, of shape (n_features, 2).
+FactorPairs = Indices  # Each feature's two factors, of shape (n_features, 2).
 Sums = NDArray[np.int64]  # Of shape (n_permutations, n_groups, n_features).
 
 _LOCATION, _SCALE, _CORRELATION = range(3)
@@ -124,7 +124,7 @@ class MomentStatistics(FeatureSums):
         self,
         bundles: Bundles,
         columns: Sequence[RankedColumn],
-        sources: NDArray[np.intp],
+        sources: Indices,
         random: np.random.Generator,
         workers: Workers,
     ) -> None:
@@ -247,7 +247,7 @@ def _subgroups(column: RankedColumn) -> list[Mask]:
 
 
 def _sum_by_bundle(
-    factors: Factors, pairs: FactorPairs, rows: NDArray[np.intp], bundles: Bundles, workers: Workers
+    factors: Factors, pairs: FactorPairs, rows: Indices, bundles: Bundles, workers: Workers
 ) -> NDArray[np.int32]:
     """Return a column of ones, and then each feature's sum in each bundle."""
     # Each sum takes 8 bytes, and its scaled copy 4.
@@ -265,11 +265,7 @@ def _sum_by_bundle(
 
 @kernel
 def _add_rows(
-    factors: Factors,
-    pairs: FactorPairs,
-    rows: NDArray[np.intp],
-    bounds: NDArray[np.intp],
-    sums: Sums,
+    factors: Factors, pairs: FactorPairs, rows: Indices, bounds: Indices, sums: Sums
 ) -> None:
     """Sum each feature over the rows of each bundle."""
     for bundle in range(len(sums)):
@@ -323,7 +319,7 @@ def _add_sums(factors: Factors, pairs: FactorPairs, labels: PermutedLabels, sums
 def _add_null_moments(
     factors: Factors,
     pairs: FactorPairs,
-    first_bundle: NDArray[np.intp],
+    first_bundle: Indices,
     counts: NDArray[np.int64],
     moments: Floats,
 ) -> None:
@@ -348,9 +344,7 @@ def _add_null_moments(
 
 
 @kernel
-def _add_squares(
-    sums: Sums, mean: Floats, weight: Floats, kinds: NDArray[np.intp], totals: Floats
-) -> None:
+def _add_squares(sums: Sums, mean: Floats, weight: Floats, kinds: Indices, totals: Floats) -> None:
     """Add each feature's sum of squares to its kind's total, and keep the greatest in the last."""
     for at in range(len(kinds)):
         for each in range(len(sums)):

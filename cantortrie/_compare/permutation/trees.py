@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._compare.permutation.pool import Bundles, PermutedLabels, PooledRows
-from cantortrie._core.compiled import Floats, kernel
+from cantortrie._core.compiled import Floats, Indices, kernel
 from cantortrie._core.vectors import (
     WIDTH,
     add,
@@ -209,7 +209,7 @@ def _add_moments(
     cells: Cells,
     mass: NDArray[np.int64],
     layout: TreeLinks,
-    first_row: NDArray[np.intp],
+    first_row: Indices,
     shares: Floats,
     moments: Floats,
 ) -> None:
@@ -254,9 +254,9 @@ def _add_moments(
 @kernel
 def _list_leaves(
     cells: Cells,
-    first_leaf: NDArray[np.intp],
-    rows: NDArray[np.intp],
-    bounds: NDArray[np.intp],
+    first_leaf: Indices,
+    rows: Indices,
+    bounds: Indices,
     reached: NDArray[np.uint32],
     weights: NDArray[np.uint16],
 ) -> NDArray[np.uint64]:
