@@ -91,7 +91,7 @@ class PartitionForest(TableEstimator[ForestCounts]):
         return self._state.splits.cells(table, workers).astype(np.int32)
 
     def _set_attributes(self, state: ForestCounts) -> None:
-        vars(self).pop("trees_", None)  # They belong to an earlier fit.
+        self.__dict__.pop("trees_", None)  # They belong to an earlier fit.
 
     def __getstate__(self) -> dict[str, Any]:
         # The trees are views of the state, and pickling them would copy its arrays.
