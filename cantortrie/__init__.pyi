@@ -8,6 +8,7 @@ from ._estimators.clustering import MassClustering as MassClustering
 from ._estimators.mbscan import MBSCAN as MBSCAN
 from ._estimators.neighbors import LMNClassifier as LMNClassifier
 from ._estimators.neighbors import NeighborsTransformer as NeighborsTransformer
+from ._estimators.open_set import OpenSetClassifier as OpenSetClassifier
 from ._estimators.outliers import IsolationDetector as IsolationDetector
 from ._estimators.outliers import LMNDetector as LMNDetector
 from ._forest.forest import PartitionForest as PartitionForest
@@ -16,6 +17,7 @@ from ._measures.kernel import IsolationKernel as IsolationKernel
 from ._measures.mass import MassDissimilarity as MassDissimilarity
 from ._measures.mass import mass_dissimilarity as mass_dissimilarity
 from ._measures.mp import MpDissimilarity as MpDissimilarity
+from ._shortest.tree import ShortestTree as ShortestTree
 from ._storage.api import load as load
 from ._storage.api import save as save
 from ._tree.box import Box as Box

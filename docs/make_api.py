@@ -20,7 +20,8 @@ Every public name is listed here, and `help(name)` adds an example. Bad input ra
 or `TypeError`. The terms are defined in [Concepts](concepts.md)."""
 LISTS = {"Parameters", "Attributes", "Returns", "Yields", "Raises", "Warns", "See Also"}
 
-SEAMS = ("export_state", "import_state")  # For the package's other folders, and not for users.
+# These are for the package's other folders, and not for users.
+SEAMS = ("export_counts", "export_state", "import_state")
 
 
 def public_objects():

@@ -23,7 +23,7 @@ from cantortrie._cli.table import (
     read_group_names,
     read_roles,
 )
-from cantortrie._compare.api import page, plot_image, trie_image
+from cantortrie._compare.api import page, plot_image, tree_image, trie_image
 from cantortrie._compare.design import (
     ROLE_NOUNS,
     Grouped,
@@ -72,14 +72,17 @@ def run(arguments: Namespace) -> str:
     # Make every output before writing any, so that a failure leaves the old files as they were.
     outputs = {}
     if arguments.draw:
+        draw = trie_image if arguments.open_sets else tree_image
         try:
-            outputs[arguments.draw] = trie_image(study, formats[arguments.draw])
+            outputs[arguments.draw] = draw(study, formats[arguments.draw])
         except NoTrieError as reason:
-            raise ValueError(f"--draw has no trie to draw, since {reason}; use --plot") from None
+            raise ValueError(
+                f"--draw has no trie to draw, since {reason}; leave out --open-sets"
+            ) from None
     if arguments.plot:
         outputs[arguments.plot] = plot_image(study, formats[arguments.plot])
     if arguments.html:
-        outputs[arguments.html] = page(study, origin).encode()
+        outputs[arguments.html] = page(study, origin, open_sets=arguments.open_sets).encode()
     for path, content in outputs.items():
         write_atomically(path, content)
 

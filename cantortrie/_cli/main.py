@@ -106,9 +106,9 @@ def _add_compare(commands: Any) -> None:
     add("--excess", metavar="GROUP", help="list only the regions where this group is in excess")
     level = partial(_whole_number, least=1, most=MAX_LEVELS)
     add("--max-level", type=level, metavar="K", help="halve each column at most K times")
-    add_output("--draw", type=Path, metavar="OUT.svg", help="draw the trie as SVG, PNG or PDF")
+    add_output("--draw", type=Path, metavar="OUT.svg", help="draw the tree as SVG, PNG or PDF")
     add_output("--plot", type=Path, metavar="OUT.png", help="plot the regions as SVG, PNG or PDF")
-    add_output("--open-sets", action="store_true", help="list each pair's separating cells in full")
+    add_output("--open-sets", action="store_true", help="show the exact trie and its open sets")
 
 
 def _add_explore(commands: Any) -> None:

@@ -16,6 +16,7 @@ from cantortrie._core.checks import generator
 from cantortrie._core.jobs import Workers
 from cantortrie._core.output import write_atomically
 from cantortrie._data.text import warn_of_suspect_text
+from cantortrie._draw.style import CLASS_COLOURS
 from cantortrie._draw.tree import NoRendererError, render_graph
 from cantortrie._report.compare import to_fragment, to_page, to_text
 from cantortrie._report.json import to_dict
@@ -170,12 +171,15 @@ class Comparison:
         """Return all the results as plain data, under the keys of the command's JSON."""
         return to_dict(self._study)
 
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+    def to_html(
+        self, path: str | os.PathLike[str] | None = None, *, open_sets: bool = False
+    ) -> str:
         """Return the report as one page that needs no other file, and write it if given a path.
 
-        It has the plot if Matplotlib is installed, and the trie if Graphviz is.
+        It has the plot if Matplotlib is installed, and the shortest tree if Graphviz is. With
+        ``open_sets``, it also has the exact trie, its open sets, and the details of the test.
         """
-        document = page(self._study)
+        document = page(self._study, open_sets=open_sets)
         if path is not None:
             write_atomically(path, document.encode())
         return document
@@ -360,15 +364,15 @@ def as_comparison(study: Study) -> Comparison:
     )
 
 
-def page(study: Study, origin: Origin | None = None) -> str:
+def page(study: Study, origin: Origin | None = None, *, open_sets: bool = False) -> str:
     """Write the report as one page. A picture that cannot be drawn is replaced by the reason."""
     pictures: list[bytes | str] = []
-    for draw in (plot_image, trie_image):
+    for draw in (plot_image, tree_image, *[trie_image] * open_sets):
         try:
             pictures.append(draw(study, "svg"))
         except (ImportError, NoTrieError, NoRendererError) as reason:
             pictures.append(f"There is no picture: {reason}")
-    return to_page(study, origin, *pictures)
+    return to_page(study, origin, pictures, open_sets=open_sets)
 
 
 def plot_image(study: Study, image_format: str) -> bytes:
@@ -377,6 +381,16 @@ def plot_image(study: Study, image_format: str) -> bytes:
     from cantortrie._draw.plot import to_image
 
     return to_image(plot_comparison(study, None, None), image_format)
+
+
+def tree_image(study: Study, image_format: str) -> bytes:
+    """Render the shortest tree of the groups, with each leaf in the colour of its commonest."""
+    tree = study.tree
+    sets = {f"mostly {group}": tree.minimal_open_set(group) for group in tree.classes}
+    # With more groups than colours, the bars in the nodes say more than the sets would.
+    is_coloured = tree.n_leaves > 1 and len(sets) <= len(CLASS_COLOURS)
+    highlight = {name: each for name, each in sets.items() if each} if is_coloured else None
+    return render_graph(tree.to_graphviz(highlight), image_format)
 
 
 def trie_image(study: Study, image_format: str) -> bytes:

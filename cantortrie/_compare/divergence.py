@@ -15,7 +15,8 @@ from cantortrie._core.checks import listed
 from cantortrie._data.exact import exact, nearest_float
 from cantortrie._data.labels import Labels
 from cantortrie._data.table import Column, Table
-from cantortrie._tree.separation import Separation, separate
+from cantortrie._tree.open_set import OpenSet
+from cantortrie._tree.separation import Separation, class_codes, separate
 from cantortrie._trie.build import TrieStore
 from cantortrie._trie.divergence import (
     DivergenceCounts,
@@ -32,11 +33,9 @@ if TYPE_CHECKING:
 # Groups that share a point have an infinite divergence, so it is also given with this cap, which
 # is the default of `SetClassifier` too.
 _SHARED_LEVEL = 10
-# These keep a report readable: the cells that are described, the symbols that are listed, and the
-# nodes that stay legible on one page.
+# These keep a report readable: the cells that are described, and the symbols that are listed.
 _HEAVIEST_CELLS = 3
 _LONGEST_LISTED_CODE = 400
-_NODES_DRAWN = 40
 
 
 class NoTrieError(ValueError):
@@ -80,11 +79,11 @@ def trie_graph(study: "Study") -> graphviz.Digraph:
     if not study.has_all_rows:
         raise NoTrieError("a trie needs all the rows in memory")
     trie, max_level = CantorTrie.from_data(*_points(study.data)), study.options.max_level
-    highlight = {
-        f"only {group}": trie.minimal_open_set(group, max_level=max_level, on_overlap="exclude")
-        for group in trie.classes  # The legend sets each beside its class.
-    }
-    return trie.to_graphviz(highlight=highlight, max_nodes=_NODES_DRAWN)
+    store, highlight = trie.export_state(), {}
+    for group in trie.classes:  # The legend sets each beside its class.
+        found = separate(store, *class_codes(trie.classes, group, None), max_level, "level")
+        highlight[f"only {group}"] = OpenSet(store, found.take(~found.unresolved))
+    return trie.to_graphviz(highlight)
 
 
 def _points(data: Grouped) -> tuple[Table, Labels]:

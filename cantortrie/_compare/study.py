@@ -35,6 +35,7 @@ from cantortrie._compare.result import (
 from cantortrie._core.limits import MAX_RESAMPLES
 from cantortrie._rules.outcomes import OutcomeFinder
 from cantortrie._rules.regions import RegionFinder
+from cantortrie._shortest.tree import ShortestTree, grow_shortest
 
 # A report tests every pair only up to this many groups. With more, the tests take long, and Holm's
 # correction leaves them little power.
@@ -101,6 +102,12 @@ class Study(Analysis):
             return None
         data = replace(self.data, table=covariates, covariates=None, has_outcome=False)
         return _test_groups(data, replace(self.options, excess=None, max_regions=1))[0]
+
+    @cached_property
+    def tree(self) -> ShortestTree:
+        """The shortest tree of the groups, in the columns that were compared."""
+        data, verbose = self.data, bool(self.options.workers.verbose)
+        return ShortestTree(*grow_shortest(data.table, data.groups, verbose=verbose))
 
     def _divergence(self, pair: tuple[Any, ...]) -> DivergenceSummary | str:
         if len(self.groups) > _MOST_GROUPS_WITH_DIVERGENCE:

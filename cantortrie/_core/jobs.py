@@ -3,9 +3,11 @@
 Kernels release the GIL, so plain threads run them in parallel. A pool lasts for one call.
 """
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
@@ -16,6 +18,7 @@ Result = TypeVar("Result")
 
 # One pass over fewer rows than this is too short to repay the start of a pool.
 _ROWS_FOR_THREADS = 2**16
+_SECONDS_UNSHOWN = 2  # A shorter wait needs no explanation.
 
 _this_thread = threading.local()  # Its `is_worker` is set in the threads of a pool.
 
@@ -88,6 +91,21 @@ class Workers:
 
 
 ALONE = Workers(1)
+
+
+@contextmanager
+def progress(total: int, title: str, verbose: bool | None) -> Iterator[Callable[[int], object]]:
+    """Yield a function that advances a progress bar, for work that is no list of jobs.
+
+    If ``verbose`` is None, the bar shows only on a terminal, and only once the work proves long.
+    """
+    if not (verbose or (verbose is None and sys.stderr and sys.stderr.isatty())):
+        yield lambda n_done: None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(desc=title, total=total, delay=0 if verbose else _SECONDS_UNSHOWN) as bar:
+        yield bar.update
 
 
 def _mark_as_worker() -> None:

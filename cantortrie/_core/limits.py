@@ -12,6 +12,7 @@ MAX_DIGITS = 900
 # This allows 500 classes in a trie of a million points. More suggests that the labels are ids.
 MAX_COUNT_BYTES = 4 * 2**30
 MAX_GROUPS = 256  # The permutation test keeps a row's group in one byte.
+MAX_TREE_CLASSES = 1000  # A shortest tree counts every class in every bin, at every node.
 MAX_RESAMPLES = 10_000_000  # The test keeps the statistics of every permutation in memory.
 # One model has at most this many trees or other partitions, and this many cells in all of them.
 # Both are far above what helps accuracy, so that a mistyped option is refused at once.

@@ -53,11 +53,16 @@ def read_mixed(X: Any, argument: str = "X", schema: Schema | None = None) -> Tab
     return table if schema is None else table.matched_to(schema, argument)
 
 
-def read_numeric(X: Any, argument: str = "X", schema: Schema | None = None) -> Table:
-    """Read at least one row of finite numbers, dates or durations, matched to a schema."""
+def read_numeric(
+    X: Any, argument: str = "X", schema: Schema | None = None, *, advice: str = ""
+) -> Table:
+    """Read at least one row of finite numbers, dates or durations, matched to a schema.
+
+    ``advice`` ends the error for a category or a missing value.
+    """
     table = read_mixed(read_table(X, argument, schema), argument)
     for column in table.columns:
-        check_complete(column, argument)
+        check_complete(column, argument, advice)
     return table if schema is None else table.matched_to(schema, argument)
 
 
@@ -89,17 +94,17 @@ def read_some(
     return n_rows, table.matched_to(Schema(fields), argument).columns
 
 
-def check_complete(column: Column, argument: str) -> None:
+def check_complete(column: Column, argument: str, advice: str = "") -> None:
     """Refuse a column with text or missing values, naming the first row at fault."""
     where = f"{argument}, column {column.name!r}, row"
     if column.missing is not None:
-        raise ValueError(f"{where} {column.missing.argmax()} is missing (NaN or None)")
+        raise ValueError(f"{where} {column.missing.argmax()} is missing (NaN or None){advice}")
     if column.field.kind == "category":
         is_word = np.array([not reads_as_number(category) for category in column.categories])
         row = int(is_word[column.values].argmax())
         raise ValueError(
             f"{where} {row} holds the text or category {column.categories[column.values[row]]!r}; "
-            "numbers, dates or durations are needed"
+            f"numbers, dates or durations are needed{advice}"
         )
 
 

@@ -168,6 +168,13 @@ class Table:
     columns: tuple[Column, ...]
     named: bool = False
 
+    @classmethod
+    def without_rows(cls, schema: Schema) -> "Table":
+        """Make a table that has the columns of a schema, and no rows."""
+        dtypes = {"number": "f8", "date": "M8[s]", "duration": "m8[s]", "category": "i8"}
+        columns = (Column(field, np.empty(0, dtypes[field.kind])) for field in schema.fields)
+        return cls(tuple(columns), schema.named)
+
     def __len__(self) -> int:
         return len(self.columns[0].values)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cantortrie._data.exact import exact, nearest_float, tick
+from cantortrie._data.exact import nearest_float, tick
 from cantortrie._data.table import Column, Field
 
 _EXACT_DIGITS = 10  # A decimal that ends within this many digits is never rounded.
@@ -35,11 +35,9 @@ def to_text(quantity: Fraction, field: Field, width: Fraction = Fraction(0)) -> 
     return format(number, "f" if -7 < number.adjusted() < 21 else "e")
 
 
-def as_written(quantity: Fraction, field: Field, width: Fraction) -> Fraction:
-    """Return the quantity that `to_text` writes in place of one."""
-    if field.kind == "number":
-        return Fraction(_decimal(quantity, width))
-    return exact(_time(quantity, field, _units_of_text(field), width / 1000))
+def is_decimal(quantity: Fraction) -> bool:
+    """Tell whether a quantity's decimals end, which is when its denominator divides 10**k."""
+    return not pow(10, quantity.denominator.bit_length(), quantity.denominator)
 
 
 def roundest(
@@ -95,9 +93,7 @@ def _decimal(quantity: Fraction, width: Fraction) -> Decimal:
     if width:  # Keep four digits of the width, and at least four of the quantity.
         needed = max(4, _magnitude(quantity) - _magnitude(width) + 4)
     else:
-        # A decimal ends if its denominator divides a power of ten.
-        ends = not pow(10, bottom.bit_length(), bottom)
-        needed = top.bit_length() + bottom.bit_length() if ends else _ENDLESS_DIGITS
+        needed = top.bit_length() + bottom.bit_length() if is_decimal(quantity) else _ENDLESS_DIGITS
     context = Context(prec=max(needed, _EXACT_DIGITS))
     number = context.divide(Decimal(top), Decimal(bottom))
     if context.flags[Inexact]:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-_CLASS_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
+CLASS_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
 # Darker than any class, for open sets and groups that need a colour but have no class's.
 SPARE_COLOURS = ("#332288", "#882255", "#000000", "#666633")
 # The classes in a map lie apart, so more colours can be told apart. These are Paul Tol's.
 _MORE_COLOURS = ("#999933", "#AA4499", "#44AA99", "#663333", "#EE3377", "#225522", "#BBCC33")
-MAP_COLOURS = (*_CLASS_COLOURS, *SPARE_COLOURS[:3], *_MORE_COLOURS, "#FFAABB", "#99DDFF", "#CC3311")
+MAP_COLOURS = (*CLASS_COLOURS, *SPARE_COLOURS[:3], *_MORE_COLOURS, "#FFAABB", "#99DDFF", "#CC3311")
 GREY = "#999999"
 INK = "#222222"
 
@@ -34,7 +34,7 @@ def class_swatches(
     sizes: Sequence[int],
     *,
     captions: Sequence[str] = (),
-    palette: Sequence[str] = _CLASS_COLOURS,
+    palette: Sequence[str] = CLASS_COLOURS,
 ) -> list[Swatch]:
     """Give the largest classes a colour each, and list them in class order. The others share grey.
 

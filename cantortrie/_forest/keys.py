@@ -5,7 +5,8 @@ rounds none of them.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._data.exact import LARGEST_SAFE_INTEGER, Array, between, exact, nearest_float, tick
+from cantortrie._data.exact import (
+    LARGEST_SAFE_INTEGER,
+    Array,
+    between,
+    exact,
+    limit,
+    nearest_float,
+    tick,
+)
 from cantortrie._data.ranks import Keys, write_float_keys
 from cantortrie._data.table import Column, Schema, Table
 
@@ -108,6 +117,14 @@ class KeyScale:
             return self.origin + key * self.unit
         return exact(math.copysign(np.int64(abs(key)).view(np.float64), key))
 
+    def last_key_up_to(self, quantity: Fraction) -> int:
+        """Return the greatest key whose value is at most a quantity."""
+        if self.unit:
+            return math.floor((quantity - self.origin) / self.unit)
+        keys = np.empty(1, dtype=np.int64)
+        write_float_keys(np.array([limit(np.dtype(np.float64), quantity, upper=True)]), keys)
+        return int(keys[0])
+
     def counts_whole_units(self, values: Array) -> bool:
         """Tell whether a dtype is such that `keys` never rounds a value up to the next unit."""
         is_whole = values.dtype.kind in "imM" and not self.origin
@@ -151,6 +168,15 @@ class Space:
     def from_table(cls, table: Table) -> "Space":
         """Find the range or the categories of each column."""
         return cls(table.schema, tuple(map(KeyScale.from_column, table.columns)))
+
+    def without_categories(self, but_for: Container[int]) -> "Space":
+        """Forget the categories of all but some columns, as if the others had been blank."""
+        fields, axes = list(self.schema.fields), list(self.axes)
+        for at, scale in enumerate(axes):
+            if scale.categories and at not in but_for:
+                fields[at] = replace(fields[at], blank=True, numerals=())
+                axes[at] = KeyScale(has_gaps=True)
+        return Space(Schema(tuple(fields), self.schema.named), tuple(axes))
 
     @cached_property
     def is_nominal(self) -> NDArray[np.bool_]:

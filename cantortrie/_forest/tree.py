@@ -4,7 +4,7 @@ This module does not import scikit-learn, so that a single tree loads quickly.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from math import prod
@@ -24,7 +24,7 @@ from cantortrie._data.text import warn_of_suspect_text
 from cantortrie._forest.grow import grow
 from cantortrie._forest.keys import HIGHEST, KeyScale
 from cantortrie._forest.splits import LEAF, Cells, Int32s, Splits, empty_cells
-from cantortrie._tree.box import Box, Choice, Condition, Interval, StoredValues, intervals
+from cantortrie._tree.box import Box, Choice, Condition, Interval, intervals
 from cantortrie._tree.store import Store
 from cantortrie._tree.tree import Tree
 
@@ -175,14 +175,11 @@ class SplitPartition:
         return read_mixed(X, argument, self.splits.space.schema)
 
     def inside(self, table: Table) -> NDArray[np.bool_]:
-        """Tell which points lie within the fitted rows' bounding box."""
-        inside = np.ones(len(table), dtype=bool)
-        for scale, column in zip(self.splits.space.axes, table.columns, strict=True):
-            inside &= scale.holds(column)
-        return inside
+        """Every point has a cell, since the outer ones reach to infinity."""
+        return np.ones(len(table), dtype=bool)
 
-    def encode(self, table: Table, depth: int, argument: str = "X") -> NDArray[np.bytes_]:
-        """Return each point's word, cut at ``depth``. Points beyond the bounds have one too."""
+    def encode(self, table: Table, depth: int) -> NDArray[np.bytes_]:
+        """Return each point's word, cut at ``depth``."""
         leaves, inverse = np.unique(self.splits.cells(table)[:, 0], return_inverse=True)
         words = [self.words[node][:depth] for node in self.splits.layout.leaves[leaves.astype(int)]]
         return np.array(words, dtype="S")[inverse]
@@ -209,7 +206,21 @@ class SplitPartition:
         conditions = list(whole.conditions if whole else self._whole)
         for column, turns in self._turns_by_column(word).items():
             conditions[column] = _condition(self.splits, column, turns, conditions[column])
-        return Box(tuple(conditions), self.splits.space.schema.named)
+        return Box(tuple(conditions), self.splits.space.schema.named, is_bounded=False)
+
+    def last_split(self, word: str) -> Condition:
+        """Return the condition of the last split on a word's path.
+
+        A cut is given alone. Categories are those that come so far.
+        """
+        *_, (node, _) = self.turns(word)
+        column = int(self.splits.column[node])
+        turns = self._turns_by_column(word)[column]
+        is_cut = not self.splits.space.axes[column].categories
+        condition = _condition(self.splits, column, turns[-1:] if is_cut else turns)
+        # Missing values may have left the path at an earlier split of the same column.
+        reach_it = all(self.splits.missing_right[at] == side for at, side in turns[:-1])
+        return condition if reach_it else replace(condition, missing=None)
 
     def volume(self, words: Sequence[str]) -> float:
         """Return the share of the bounding box that some disjoint cells fill."""
@@ -235,15 +246,16 @@ class SplitPartition:
             turns.setdefault(int(self.splits.column[turn[0]]), []).append(turn)
         return turns
 
+    @cached_property
+    def _definition(self) -> tuple[Any, ...]:
+        """What gives the words their meaning. The columns that no node splits have no part."""
+        splits, schema, axes = self.splits, self.splits.space.schema, self.splits.space.axes
+        used = [(schema.fields[at], axes[at]) for at in np.unique(splits.column) if at != LEAF]
+        arrays = splits.column, splits.cut, splits.missing_right, splits.listed, splits.first_listed
+        return schema.names, *used, *(array.tobytes() for array in arrays)
+
     def __eq__(self, other: object) -> bool:
-        return self is other or (
-            isinstance(other, SplitPartition)
-            and self.splits.space == other.splits.space
-            and all(
-                np.array_equal(getattr(self.splits, name), getattr(other.splits, name))
-                for name in ("column", "cut", "missing_right", "listed", "first_listed")
-            )
-        )
+        return isinstance(other, SplitPartition) and self._definition == other._definition
 
     def __hash__(self) -> int:
         return hash(self.splits.cut.tobytes())
@@ -277,8 +289,7 @@ def _condition(
     holds_missing = all(splits.missing_right[node] == right for node, right in turns)
     if not scale.categories:
         cuts = [(int(splits.cut[node]), right) for node, right in turns]
-        stored = whole.stored if isinstance(whole, Interval) else None
-        return _interval(field, scale, cuts, holds_missing, stored)
+        return _interval(field, scale, cuts, holds_missing)
     codes = np.arange(len(scale.categories))
     chosen = np.ones(len(codes), dtype=bool)
     for node, right in turns:
@@ -294,7 +305,6 @@ def _interval(
     scale: KeyScale,
     cuts: list[tuple[int, bool]],
     holds_missing: bool,
-    stored: StoredValues | None,
 ) -> Interval:
     """Narrow a column's fitted range by some cuts, each a key and whether the path goes right."""
     if scale.low is None or scale.high is None:
@@ -319,7 +329,6 @@ def _interval(
         is_boolean=scale.is_boolean,
         printed_to=(widths[0], widths[1]),
         takes_unseen=holds_missing,
-        stored=stored,
     )
 
 

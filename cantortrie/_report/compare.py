@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 # These limits keep the text on about one screen. HTML has all the effects and pairs.
 _MAX_EFFECTS = 6
 _MAX_PAIRS = 15
-_MAX_PAIRS_WITH_SETS = 3
 # These keep single lines short.
 _MAX_COVARIATES = 3
 _MAX_GROUPS_OF_MANY = 3
@@ -53,9 +52,16 @@ def to_fragment(study: Study) -> str:
     return render_html(_blocks(study, None, is_html=True), is_page=False)
 
 
-def to_page(study: Study, origin: Origin | None, plot: bytes | str, trie: bytes | str) -> str:
-    """Write the report as a page. Each picture is an SVG image, or the reason why there is none."""
-    return render_html(_blocks(study, origin, is_html=True, images=(plot, trie)), is_page=True)
+def to_page(
+    study: Study, origin: Origin | None, images: Sequence[bytes | str], *, open_sets: bool = False
+) -> str:
+    """Write the report as a page.
+
+    The images are the plot, the shortest tree and, with ``open_sets``, the trie. Each is SVG, or
+    the reason why there is none.
+    """
+    blocks = _blocks(study, origin, is_html=True, open_sets=open_sets, images=images)
+    return render_html(blocks, is_page=True)
 
 
 def _blocks(
@@ -79,21 +85,23 @@ def _blocks(
     if images:
         yield from (Heading("Plot"), Picture(images[0], "The regions and the changed columns"))
     yield from _imbalance(study)
-    yield Heading("What was compared")
-    yield from _test(study)
-    yield from _data(study, origin)
     yield Heading("Separating the groups")
-    # Testing every pair of many groups is costly, so only the command and the page do it.
+    yield _shortest_tree(study)
     if len(study.groups) == 2 and not open_sets:
-        yield from _pair_in_brief(study, study.pairs[0])
-    elif len(study.groups) > 2 and (
-        open_sets or ((origin or images) and not study.is_by_reference)
-    ):
+        yield from _divergence_in_brief(study, study.pairs[0])
+    if images:
+        yield Picture(images[1], "The shortest tree of the groups")
+    # Testing every pair of many groups is costly, so only the command and the page do it.
+    if len(study.groups) > 2 and (open_sets or ((origin or images) and not study.is_by_reference)):
+        yield Heading("Pairs")
         yield from _table_of_pairs(study.pairs, is_html, open_sets)
+    yield Heading("What was compared")
+    yield from _test(study, in_full=open_sets)
+    yield from _data(study, origin)
     for pair in study.pairs if open_sets else ():
         yield from _pair_in_full(study, pair)
-    if images:
-        yield from (Heading("The trie"), Picture(images[1], "The cells that hold only one group"))
+    for image in images[2:]:
+        yield from (Heading("The trie"), Picture(image, "The cells that hold only one group"))
 
 
 # The answer.
@@ -299,8 +307,8 @@ def _imbalance(study: Study) -> Iterator[Block]:
     yield Line("", text or "no covariate differs by itself")
 
 
-def _test(study: Study) -> Iterator[Line]:
-    """Say how many permutations the test took, what limits its p-value, and the code gain."""
+def _test(study: Study, *, in_full: bool) -> Iterator[Line]:
+    """Say if the test had no power. In full, give its permutations and its code gain too."""
     own = study.verdict
     count, least = own.n_permutations, own.least_pvalue
     taken = f"{count:,} permutations, {'all that there are' if own.is_exhaustive else 'sampled'}"
@@ -318,10 +326,12 @@ def _test(study: Study) -> Iterator[Line]:
         taken += "; they can give no lower p"
     elif own.pvalue < least:
         taken += "; the best rule gives a lower p than they can"
-    yield Line("Test", f"alpha = {own.alpha:g}; {taken}")
+    if in_full or count == 1 or own.is_powerless:
+        yield Line("Test", f"alpha = {own.alpha:g}; {taken}")
     pooled = ", with the blocks pooled" if study.design.n_blocks > 1 else ""
     n_sampled = study.design.n_sampled
-    yield Line("Code gain", f"{own.gain:,.2f} bits{pooled}{', in the sample' if n_sampled else ''}")
+    if in_full:
+        yield Line("Code gain", f"{own.gain:,.2f} bits{pooled}")
     if n_sampled:
         sampled = f"the permutations, which also test the columns, are of {n_sampled:,} rows"
         counts = f"regions and distances are counted on all {sum(study.groups.values()):,}"
@@ -360,33 +370,54 @@ def _count_rows(study: Study, origin: Origin | None) -> tuple[int, int]:
     return n_used, n_used + n_left_out + study.design.n_omitted
 
 
-# Pairs of groups, with their coding divergences and open sets.
+# The shortest tree, and pairs of groups with their coding divergences and open sets.
+
+
+def _shortest_tree(study: Study) -> Line:
+    tree, design = study.tree, study.design
+    if tree.n_leaves == 1:
+        return Line("Tree", "the shortest tree is one leaf, since no split saves bits")
+    gain, total = tree.code_gain, tree.code_gain + tree.code_length
+    saving = f"{gain:,.0f} of the {total:,.0f} bits" if gain >= 1 else "none of the bits"
+    # The tree takes each row by itself, so it is no test of a design.
+    scope = " of the sample" if design.n_sampled else ""
+    scope += ", ignoring the blocks" if design.n_blocks > 1 else ""
+    scope += ", ignoring the units" if design.n_units else ""
+    leaves = counted(tree.n_leaves, "leaf", "leaves")
+    return Line("Tree", f"the shortest tree has {leaves}, and saves {saving} in the labels{scope}")
+
+
+def _is_informative(pair: Pair) -> bool:
+    """Tell whether a pair has a coding divergence that is finite and not saturated."""
+    own = pair.divergence
+    return not isinstance(own, str) and math.isfinite(own.value) and not own.is_saturated
+
+
+def _divergence_in_brief(study: Study, pair: Pair) -> Iterator[Line]:
+    if _is_informative(pair):
+        part = _part_taken(study, pair)
+        text = f"coding divergence {_divergence(pair)} ({_DIVERGENCE_MEANING})"
+        yield Line("Trie", text + (part and f", on {part}"))
 
 
 def _table_of_pairs(pairs: Sequence[Pair], is_html: bool, open_sets: bool) -> Iterator[Block]:
     is_brief, rows = not (is_html or open_sets), []
-    has_sizes = is_html or (is_brief and len(pairs) <= _MAX_PAIRS_WITH_SETS)
+    has_divergence = open_sets or any(map(_is_informative, pairs))
     for pair in pairs:
         test = (f"{pair.analysis.distance:.2f}", _adjusted_pvalue(pair)) if pair.analysis else ()
         if pair.analysis and pair.analysis.verdict.n_permutations == 1:
             test = "", "no shared block"
-        sizes = map(_set_size, _open_sets(pair)) if has_sizes else ()
-        rows.append((_pair_name(pair), *test, _divergence(pair), *sizes))
+        divergence = _divergence(pair) if open_sets or _is_informative(pair) else ""
+        if test or divergence:
+            rows.append((_pair_name(pair), *test, *[divergence] * has_divergence))
     tested = ("Distance", "p (Holm)") if pairs and pairs[0].analysis else ()
-    header = "Pair", *tested, f"Coding divergence ({_DIVERGENCE_MEANING})"
+    header = "Pair", *tested, *[f"Coding divergence ({_DIVERGENCE_MEANING})"] * has_divergence
     yield ReportTable(header, rows, max_rows=_MAX_PAIRS if is_brief else None)
     if is_brief and rows:
         rest = f"{len(rows) - _MAX_PAIRS:,} more pairs, and " if len(rows) > _MAX_PAIRS else ""
         yield Note(
             f"For {rest}the cells, use --open-sets. For one pair's regions, use --groups A B."
         )
-
-
-def _pair_in_brief(study: Study, pair: Pair) -> Iterator[Block]:
-    meaning = f" ({_DIVERGENCE_MEANING})" if _open_sets(pair) else ""
-    yield Note(f"Coding divergence: {_divergence(pair)}{meaning}")
-    yield from (Note(_set_size(side)) for side in _open_sets(pair))
-    yield from _caveats(study, pair)
 
 
 def _pair_in_full(study: Study, pair: Pair) -> Iterator[Block]:
@@ -435,17 +466,27 @@ def _divergence(pair: Pair) -> str:
     return f"{own.value:.6g} = {parts}{cap}"
 
 
-def _caveats(study: Study, pair: Pair) -> Iterator[Line]:
-    """Say what a divergence rests on, if that is less than the test does, and what limits it."""
+def _part_taken(study: Study, pair: Pair) -> str:
+    """Say what a divergence rests on, if that is less than the test does."""
     own = pair.divergence
     if isinstance(own, str):
-        return
+        return ""
     n_columns, n_rows = len(own.bounds), sum(side.rows for side in own.open_sets)
     all_columns = len(study.design.outcomes or study.design.columns)
     all_rows = sum(study.groups[group] for group in pair.groups)
-    if (n_columns, n_rows) != (all_columns, all_rows):
-        columns, rows = f"{n_columns:,} of {all_columns:,}", f"{n_rows:,} of {all_rows:,}"
-        yield Line("Taken on", f"the numeric columns ({columns}) and the complete rows ({rows})")
+    if (n_columns, n_rows) == (all_columns, all_rows):
+        return ""
+    columns, rows = f"{n_columns:,} of {all_columns:,}", f"{n_rows:,} of {all_rows:,}"
+    return f"the numeric columns ({columns}) and the complete rows ({rows})"
+
+
+def _caveats(study: Study, pair: Pair) -> Iterator[Line]:
+    """Say what limits a divergence."""
+    own = pair.divergence
+    if isinstance(own, str):
+        return
+    n_columns = len(own.bounds)
+    yield Line("Taken on", _part_taken(study, pair))
     if own.shared_points:
         points = counted(own.shared_points, "point")
         yield Line("Note", f"The groups share {points}, which no cell can separate.")

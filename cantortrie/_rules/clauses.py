@@ -233,7 +233,7 @@ def unrestricted(column: Column) -> Condition:
         seen = tuple(column.categories[code] for code in np.unique(values))
         return Choice(column.field, seen, (), missing)
     low, high, is_boolean = exact(values.min()), exact(values.max()), values.dtype == bool
-    return Interval(column.field, low, high, missing=missing, is_boolean=is_boolean, in_full=True)
+    return Interval(column.field, low, high, missing=missing, is_boolean=is_boolean)
 
 
 @kernel

@@ -6,8 +6,10 @@ from typing import Any
 
 from cantortrie._core.output import replacing
 from cantortrie._storage import archive
-from cantortrie._storage.forms import Form
-from cantortrie._storage.trees import TREE_OR_SET, TREES_AND_SETS
+from cantortrie._storage.forms import Form, any_of
+from cantortrie._storage.open_sets import OPEN_SET
+from cantortrie._storage.trees import TREES
+from cantortrie._tree.open_set import OpenSet
 
 
 def save(obj: Any, path: str | os.PathLike[str]) -> None:
@@ -17,10 +19,10 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    obj : CantorTrie, PartitionTree, OpenSet or fitted estimator
-        Its rows, labels, column names and categories are saved with it. An open set is saved
-        with its tree, and so with all the rows of that. Forests, measures, maps and learned
-        metrics are all estimators.
+    obj : Tree, OpenSet or fitted estimator
+        A tree is saved with its rows, labels, column names and categories. An open set is saved
+        with its cells and their counts, and no rows. Forests, measures, maps and learned metrics
+        are all estimators.
     path : str or path
         The name is used as given.
 
@@ -54,7 +56,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Returns
     -------
-    CantorTrie, PartitionTree, OpenSet or fitted estimator
+    Tree, OpenSet or fitted estimator
 
     Raises
     ------
@@ -85,8 +87,9 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def _form_for(class_name: str) -> Form:
     """Choose a form. That of estimators is imported late, so that trees need no scikit-learn."""
-    if class_name in (kind.__name__ for kind in TREES_AND_SETS):
-        return TREE_OR_SET
+    forms = TREES | {OpenSet: OPEN_SET}
+    if class_name in (kind.__name__ for kind in forms):
+        return any_of(forms)
     from cantortrie._storage.estimators import ESTIMATOR
 
     return ESTIMATOR

@@ -21,7 +21,7 @@ from cantortrie._core.jobs import spans
 from cantortrie._core.limits import check_memory
 
 FORMAT = "cantortrie"
-VERSION = 2  # Every file is written in this version. All earlier ones can still be read.
+VERSION = 3  # Every file is written in this version. All earlier ones can still be read.
 MAX_MANIFEST_BYTES = 2**30  # The manifest is parsed in memory, before anything else is checked.
 _MANIFEST = "manifest.json"
 _TAG = "$"  # A JSON object with this key stands for an array, or for a value that JSON lacks.

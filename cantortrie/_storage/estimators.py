@@ -18,6 +18,7 @@ from cantortrie._estimators.clustering import MassClustering
 from cantortrie._estimators.isolation import IsolationState
 from cantortrie._estimators.mbscan import MBSCAN, NOISE
 from cantortrie._estimators.neighbors import ClassifierState, LMNClassifier, NeighborsTransformer
+from cantortrie._estimators.open_set import FittedTree, OpenSetClassifier
 from cantortrie._estimators.outliers import IsolationDetector, LMNDetector, LMNState
 from cantortrie._forest.forest import PartitionForest
 from cantortrie._measures.dissimilarities import Dissimilarities, Matrix
@@ -51,7 +52,6 @@ from cantortrie._storage.forms import (
     positive,
     record,
     rising,
-    since_version_2,
     text,
     under,
     union,
@@ -72,8 +72,10 @@ from cantortrie._storage.measures import (
 from cantortrie._storage.trees import (
     FOREST_COUNTS,
     LABELS,
+    SHORTEST_TREE,
     SPLITS,
     TABLE,
+    without_rows,
 )
 from cantortrie.maps._costs import MapLayout, NervModel
 from cantortrie.maps._engine import FittedMap
@@ -168,7 +170,7 @@ def _nested(kind: type, state: Form) -> Form:
         ),
         state=state.at(TableEstimator.export_state),
     )
-    return since_version_2(form.then(build))
+    return form.then(build)
 
 
 # Rows under a dissimilarity, of which there are four kinds
@@ -302,6 +304,9 @@ _NERV = parts(
 )
 _STATES = {
     NeighborsTransformer: parts(FittedRows, dissimilarities=_ROWS),
+    OpenSetClassifier: parts(
+        FittedTree, tree=SHORTEST_TREE.at(lambda fitted: without_rows(fitted.tree))
+    ),
     LMNClassifier: parts(
         ClassifierState,
         dissimilarities=_ROWS,
@@ -383,7 +388,7 @@ _STATES = {
 }
 _FORMS |= {
     PartitionForest: _FOREST,
-    MassDissimilarity: since_version_2(_flat(MassDissimilarity, _MASS)),
+    MassDissimilarity: _flat(MassDissimilarity, _MASS),
     IsolationKernel: _flat(IsolationKernel, KERNEL),
     MpDissimilarity: _flat(MpDissimilarity, MP),
     **{kind: _nested(kind, state) for kind, state in _STATES.items()},

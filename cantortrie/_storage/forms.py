@@ -29,7 +29,7 @@ Sizes = dict[str, int]  # The length of each named axis that has been read so fa
 Saved = SimpleNamespace  # The checked values of a record, as attributes.
 
 _ABSENT = object()  # The item of a key that a record does not have.
-_VERSION_KEY = "$version"
+_VERSION_KEY = "$version"  # Some records of format 2 have this key, which tells a reader nothing.
 _WRONG_SHAPE = "has the wrong shape"
 
 
@@ -285,11 +285,6 @@ def omitted(form: Form, default: bool | None = None) -> Form:
     """Return the form of a key that is left out of its record when it has its default value."""
     written = Form(lambda value: _ABSENT if value is default else form.write(value), form.read)
     return with_default(written, default)
-
-
-def since_version_2(form: Form) -> Form:
-    """Add the mark that format 2 requires of the records it introduced. Reading ignores it."""
-    return Form(lambda value: {_VERSION_KEY: 2} | form.write(value), form.read)
 
 
 # Objects of public classes

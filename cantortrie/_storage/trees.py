@@ -1,10 +1,11 @@
-"""The forms of tables, trees and open sets. Nothing here imports scikit-learn.
+"""The forms of tables and trees. Nothing here imports scikit-learn.
 
 The keys are the file format, which docs/files.md describes: they must never be renamed. Links
 between nodes, and counts, are rebuilt from the rows on loading, so they cannot disagree with them.
 The classes that can be saved are listed at the end.
 """
 
+from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 from operator import attrgetter
@@ -27,16 +28,17 @@ from cantortrie._data.table import Column, Field, Kind, Schema, StoredType, Tabl
 from cantortrie._forest.keys import KeyScale, Space
 from cantortrie._forest.splits import LEAF, Splits
 from cantortrie._forest.tree import ForestCounts, PartitionTree, SplitStore, node_counts_from_leaves
+from cantortrie._shortest.tree import ShortestTree
 from cantortrie._storage.archive import require
 from cantortrie._storage.forms import (
     DISTINCT,
     FLAG,
     NAME,
+    POSITIVE,
     VALUES,
     Form,
     Saved,
     Sizes,
-    any_of,
     array,
     in_range,
     instance_of,
@@ -50,13 +52,11 @@ from cantortrie._storage.forms import (
     record,
     rising,
     sequence,
-    since_version_2,
     starts_of,
     text,
     union,
     with_default,
 )
-from cantortrie._tree.open_set import OpenSet
 from cantortrie._trie.build import Ordering, TrieStore, shared_symbols
 from cantortrie._trie.digits import SAME_POINT, SYMBOLS, GridAxis
 from cantortrie._trie.embedding import WordGrid
@@ -83,8 +83,8 @@ def _split_strings(saved: Saved) -> list[bytes]:
     return [joined[start:stop] for start, stop in pairwise(saved.starts.tolist())]
 
 
-_STRINGS = since_version_2(_JOINED_STRINGS).then(_split_strings).with_own_axes()
-_BIG_INTEGERS = _STRINGS.then(
+STRINGS = _JOINED_STRINGS.then(_split_strings).with_own_axes()
+_BIG_INTEGERS = STRINGS.then(
     lambda items: [int.from_bytes(item, "little", signed=True) for item in items],
     lambda numbers: [n.to_bytes(n.bit_length() // 8 + 1, "little", signed=True) for n in numbers],
 ).sized("rows")
@@ -243,14 +243,27 @@ def _build_forest_counts(saved: Saved) -> ForestCounts:
     return forest
 
 
-def _build_partition_tree(forest: ForestCounts) -> PartitionTree:
+def _only_tree(forest: ForestCounts) -> SplitStore:
     require(forest.splits.n_trees == 1, "it holds more than one tree")
-    return PartitionTree(forest.store(0))
+    return forest.store(0)
 
 
-def _as_forest(tree: PartitionTree) -> ForestCounts:
-    s = tree.export_state()
+def _as_forest(s: SplitStore) -> ForestCounts:
     return ForestCounts(s.partition.splits, s.table, s.labels, s.leaves, s.counts)
+
+
+def without_unused_categories(splits: Splits) -> Splits:
+    """Forget the categories of the columns that no node splits, which may be names or ids."""
+    return replace(splits, space=splits.space.without_categories(set(splits.column.tolist())))
+
+
+def without_rows(tree: ShortestTree) -> ShortestTree:
+    """Return a tree that has only the splits and the counts of another."""
+    store = tree.export_state()
+    splits = without_unused_categories(store.partition.splits)
+    columns = Table.without_rows(splits.space.schema)
+    counts = ForestCounts.without_rows(splits, columns, store.labels.classes, store.counts)
+    return ShortestTree(counts.store(0), tree.code_length)
 
 
 _KEY_SCALE = parts(
@@ -290,14 +303,17 @@ FOREST_COUNTS = record(
 # Tries. The rows' order is saved, so that loading needs no sort.
 
 
-def _build_trie(saved: Saved) -> CantorTrie:
+def build_grid(saved: Saved) -> Grid:
+    """Make a grid from the values of `GRID_KEYS`."""
     if saved.word_length is None:
-        grid = Grid(saved.schema, saved.bounds, saved.base)
-    else:
-        unit_interval = (GridAxis(Fraction(0), Fraction(1)),)
-        require(saved.bounds == unit_interval, "its words are not on the bounds (0, 1)")
-        grid = WordGrid(saved.schema, saved.bounds, saved.base, saved.word_length)
-    table = saved.table
+        return Grid(saved.schema, saved.bounds, saved.base, is_bounded=saved.is_bounded)
+    unit_interval = (GridAxis(Fraction(0), Fraction(1)),)
+    require(saved.bounds == unit_interval, "its words are not on the bounds (0, 1)")
+    return WordGrid(saved.schema, saved.bounds, saved.base, saved.word_length)
+
+
+def _build_trie(saved: Saved) -> CantorTrie:
+    grid, table = build_grid(saved), saved.table
     _check_columns(table, grid.schema)
     for column, axis in zip(table.columns, grid.axes, strict=True):
         is_numeric = column.missing is None and column.field.kind != "category"
@@ -343,13 +359,18 @@ _AXIS = _BOUNDS.then(lambda ends: GridAxis(*ends), attrgetter("low", "high"))
 _NEXT_ID = integer(0, _MOST_IDS).where(lambda at, n: at >= n["rows"], "is out of range")
 _IDS = optional(rising(integers(np.int64, "rows", below="ids")))  # None if they count up from 0.
 _ORDER = integers(np.int32, "rows", below="rows").where(_is_permutation, "leaves out a row")
-_TRIE = record(
-    schema=SCHEMA.at("partition.schema"),
-    bounds=sequence(_AXIS, "columns").at("partition.axes"),
-    base=integer(2, len(SYMBOLS)).at("partition.base"),
-    word_length=omitted(integer(1, MAX_LEVELS)).at(
+GRID_KEYS = {
+    "schema": SCHEMA.at("partition.schema"),
+    "bounds": sequence(_AXIS, "columns").at("partition.axes"),
+    "base": integer(2, len(SYMBOLS)).at("partition.base"),
+    "word_length": omitted(integer(1, MAX_LEVELS)).at(
         lambda store: store.partition.word_length if isinstance(store.partition, WordGrid) else None
     ),
+    # Before format 3, every grid was bounded.
+    "is_bounded": with_default(FLAG, True).at("partition.is_bounded"),
+}
+_TRIE = record(
+    **GRID_KEYS,
     table=TABLE,
     labels=LABELS,
     next_id=_NEXT_ID.sized("ids", int),
@@ -359,31 +380,14 @@ _TRIE = record(
     ties=array((np.int32,), "ties").at(_ties),
 ).then(_build_trie, CantorTrie.export_state)
 
-# The public classes. A new kind of tree needs an entry in each of these two dicts.
+# The public classes
 
-_TREES: dict[type, Form] = {
+_SPLIT_STORE = FOREST_COUNTS.then(_only_tree, _as_forest)
+SHORTEST_TREE = record(nodes=_SPLIT_STORE.at(ShortestTree.export_state), code_length=POSITIVE).then(
+    lambda saved: ShortestTree(saved.nodes, saved.code_length)
+)
+TREES: dict[type, Form] = {
     CantorTrie: _TRIE,
-    PartitionTree: FOREST_COUNTS.then(_build_partition_tree, _as_forest),
+    PartitionTree: _SPLIT_STORE.then(PartitionTree, PartitionTree.export_state),
+    ShortestTree: SHORTEST_TREE,
 }
-_TREE_OF_STORE: dict[type, Any] = {TrieStore: CantorTrie, SplitStore: PartitionTree}
-
-
-def _tree_of(open_set: OpenSet) -> Any:
-    """Return the set's tree as it was when the set was made."""
-    store = open_set.export_state()
-    return _TREE_OF_STORE[type(store)](store)
-
-
-def _build_open_set(saved: Saved) -> OpenSet:
-    words = tuple(word.decode() for word in saved.words)
-    open_set: OpenSet = saved.tree.open_set(words)
-    require(open_set.words == words, "its words are out of order, or lie inside each other")
-    return open_set
-
-
-_OPEN_SET = record(
-    tree=any_of(_TREES).at(_tree_of),
-    words=_STRINGS.at(lambda open_set: [word.encode() for word in open_set.words]),
-).then(_build_open_set)
-TREES_AND_SETS = _TREES | {OpenSet: since_version_2(_OPEN_SET)}
-TREE_OR_SET = any_of(TREES_AND_SETS)

@@ -6,34 +6,28 @@ import dataclasses
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._data.exact import Array, comparable, exact, limit
+from cantortrie._data.exact import LARGEST_SAFE_INTEGER, exact, limit
 from cantortrie._data.read import read_some
-from cantortrie._data.table import Column, Field, Schema, StoredType, reads_as_number
-from cantortrie._data.units import as_written, roundest, to_text, to_value
+from cantortrie._data.table import Field, Schema, StoredType, reads_as_number
+from cantortrie._data.units import is_decimal, to_text, to_value
 from cantortrie._tree.export import Among, Filter, Limit, PandasQuery, Selection, Sql
 
 _CATEGORIES_SHOWN = 6  # A printed box counts the rest, to stay on one line. A rule names them all.
-
-# For `StoredValues`, which rounds the borders that are printed.
-_LEEWAY = Fraction(1, 10)  # How far a cut with no value nearby may move, in widths of its cell.
-_MOST_EXTRA_DIGITS = 20  # More than the 17 that tell any two floats apart.
-_MOST_REMEMBERED = 2**16  # Bounds the memory of the cache of rounded cuts.
 
 
 @dataclass(frozen=True, repr=False)
 class Box:
     """A part of the data's space, with one condition for each column.
 
-    A cell, from `Node.cell` or `Embedding.cell`, is bounded. It is closed above and open below,
-    except that it holds a column's lower bound. A border that has many digits is printed to a
-    thousandth of the box's width, or further if a stored row would change sides. A region, from
-    `compare`, has no bounds, and means just what its rule says.
+    A box is closed above and open below, except that it holds a column's lower bound. Only
+    bounds that the user gave limit it. Where they came from the data, the outer cells reach to
+    infinity, as the regions of `compare` do. `rule`, `contains`, `to_query` and `to_sql` all
+    select the same points.
 
     Attributes
     ----------
@@ -60,25 +54,24 @@ class Box:
 
     @property
     def low(self) -> NDArray[Any]:
-        """The lower end in each column: the nearest float, or a date or duration."""
+        """The lower end in each column, or the data's least value where the box has no end."""
         return _to_array([to_value(part.low, part.field) for part in intervals(self, "low")])
 
     @property
     def high(self) -> NDArray[Any]:
-        """The upper end in each column: the nearest float, or a date or duration."""
+        """The upper end in each column, or the data's greatest value where the box has no end."""
         return _to_array([to_value(part.high, part.field) for part in intervals(self, "high")])
 
     def rule(self) -> str:
-        """Write the box as a rule, leaving out the columns that it does not narrow.
+        """Write the box as a rule, with its true borders, leaving out the columns that are free.
 
-        In a node's cell, each cut is the roundest number that keeps every stored row on its side.
-        New points may lie between that and the true border, which `contains` uses.
+        The rule says where missing values go only for the columns in which the data had some.
         """
         return " and ".join(self.clauses()) or "everywhere"
 
     def clauses(self) -> tuple[str, ...]:
-        """Return the parts of the rule, one for each column that the box narrows."""
-        return tuple(filter(None, (part.rule() for part in self.conditions)))
+        """Return the parts of the rule, one for each column that limits the box."""
+        return tuple(filter(None, (part.rule(self.is_bounded) for part in self.conditions)))
 
     def contains(self, X: Any) -> NDArray[np.bool_]:
         """Tell exactly which points lie in the box.
@@ -151,14 +144,10 @@ class Interval:
         Whether nothing but missing values belongs.
     is_boolean : bool
         Whether 0 and 1 stand for False and True.
-    in_full : bool
-        Whether cuts with many digits are printed unrounded.
     printed_to : pair of Fraction, optional
-        For each end, a width that sets its digits, so that both sides of a cut print it alike.
+        For each end, a width that sets its digits, so that a picture rounds a cut alike twice.
     takes_unseen : bool
-        Whether a tree sends here the missing values or categories that it never saw in fitting.
-    stored : StoredValues, optional
-        The rows' values, which rounding must keep on their sides of each printed end.
+        Whether missing values pass the cuts, if the column had none in fitting.
     """
 
     field: Field
@@ -169,21 +158,19 @@ class Interval:
     missing: bool | None = None
     only_missing: bool = False
     is_boolean: bool = False
-    in_full: bool = False
     printed_to: tuple[Fraction, Fraction] | None = dataclasses.field(default=None, compare=False)
     takes_unseen: bool = dataclasses.field(default=False, compare=False)
-    stored: StoredValues | None = dataclasses.field(default=None, compare=False, repr=False)
 
     @property
     def name(self) -> Hashable:
         """The column's name."""
         return self.field.name
 
-    def rule(self) -> str:
-        """Write the cuts as a comparison; empty if there are none."""
+    def rule(self, is_bounded: bool = False) -> str:
+        """Write the ends that limit the range as a comparison; empty if there are none."""
         if self.only_missing:
             return f"{self.name} is missing" if self.missing else ""  # Else the column is blank.
-        return _with_missing(self._comparison(), self.name, self.missing)
+        return _with_missing(self._comparison(is_bounded), self.name, self.missing)
 
     def filter(self, is_bounded: bool) -> Filter:
         """Describe the values that belong: those in the range, or those that pass the rule."""
@@ -197,100 +184,102 @@ class Interval:
             tests.append(Limit(">" if self.low_is_cut else ">=", self.low))
         if self.high_is_cut or is_bounded:
             tests.append(Limit("<=", self.high))
-        unseen = self.takes_unseen if is_bounded else not tests
+        unseen = self.takes_unseen or not tests
         return Filter(field, tuple(tests), unseen if self.missing is None else self.missing)
 
+    def shortened(self) -> str:
+        """Write the range for a picture, with long borders rounded to a thousandth of its width."""
+        width = self.high - self.low
+        low, high = (min(width, each) for each in self.printed_to or (width, width))
+        if not width:
+            return str(self)
+        return self._range(to_text(self.low, self.field, low), to_text(self.high, self.field, high))
+
     def __str__(self) -> str:
+        return self._range(self._border(self.low, self.low_is_cut), self._border(self.high, True))
+
+    def _range(self, low: str, high: str) -> str:
         if self.only_missing:
             return f"{self.name} is missing"
-        low, high = self._border(is_low=True), self._border(is_low=False)
         text = f"{self.name} in {'(' if self.low_is_cut else '['}{low}, {high}]"
         if self.is_boolean:
             values = "in {False, True}" if self.low < self.high else f"= {bool(self.low)}"
-            text = self._comparison() or f"{self.name} {values}"
+            text = self._comparison(False) or f"{self.name} {values}"
         return text + (" or missing" if self.missing else "")
 
-    def _comparison(self) -> str:
-        if not (self.low_is_cut or self.high_is_cut):
-            return ""
-        if self.is_boolean:
+    def _comparison(self, is_bounded: bool) -> str:
+        low = self._border(self.low, self.low_is_cut) if self.low_is_cut or is_bounded else ""
+        high = self._border(self.high, True) if self.high_is_cut or is_bounded else ""
+        if self.is_boolean and (low or high):
             return f"{self.name} = {self.low_is_cut}"
-        low, high = self._cuts()
-        if self.low_is_cut and self.high_is_cut:
-            return f"{low} < {self.name} <= {high}"
-        return f"{self.name} > {low}" if self.low_is_cut else f"{self.name} <= {high}"
+        if low and high:
+            return f"{low} {'<' if self.low_is_cut else '<='} {self.name} <= {high}"
+        return f"{self.name} > {low}" if low else high and f"{self.name} <= {high}"
 
-    def _cuts(self) -> tuple[str, str]:
-        """Write the ends that are cuts, as briefly as the stored values allow."""
-        low = self.low if self.low_is_cut else None
-        high = self.high if self.high_is_cut else None
-        if self.stored and self.low != self.high:
-            return self.stored.shortest_cuts(low, high, self.high - self.low)
-        return self._border(is_low=True), self._border(is_low=False)
-
-    def _border(self, *, is_low: bool) -> str:
-        """Write an end where it truly lies."""
-        border = self.low if is_low else self.high
-        width = Fraction(0) if self.in_full else self.high - self.low
-        if self.printed_to:
-            width = min(width, self.printed_to[not is_low])
-        if self.stored and width:
-            return self.stored.border(border, width, is_lower_bound=is_low and not self.low_is_cut)
-        return to_text(border, self.field, width)
+    def _border(self, border: Fraction, rounds_down: bool) -> str:
+        """Write a border so that every value that the column can hold is on its true side."""
+        if self.field.kind != "number":
+            return to_text(border, self.field)
+        if self.field.source.dtype != object and abs(border) < LARGEST_SAFE_INTEGER:
+            # No float lies between the border and this one, which has at most 17 digits.
+            border = exact(limit(np.dtype(np.float64), border, upper=rounds_down))
+        return to_text(border, self.field) if is_decimal(border) else str(border)
 
 
 @dataclass(frozen=True)
 class Choice:
     """The ``chosen`` categories of a column, without the ``others``.
 
-    ``missing`` and ``takes_unseen`` are as for an `Interval`.
+    ``missing`` is as for an `Interval`. In a tree, ``takes_unseen`` tells whether new categories
+    belong. In a region it is None, and they belong if it is shorter to name the others.
     """
 
     field: Field
     chosen: tuple[Any, ...]
     others: tuple[Any, ...]
     missing: bool | None = None
-    takes_unseen: bool = dataclasses.field(default=False, compare=False)
+    takes_unseen: bool | None = dataclasses.field(default=None, compare=False)
 
     @property
     def name(self) -> Hashable:
         """The column's name."""
         return self.field.name
 
-    def rule(self) -> str:
-        """Name the categories, or the others if that is shorter; empty if there are none."""
+    def rule(self, is_bounded: bool = False) -> str:
+        """Name the categories that belong or, if new ones do, those that do not."""
+        if self._takes_new:
+            comparison = self._list_categories(self.others, "!=", "not in", len(self.others))
+            return _with_missing(comparison if self.others else "", self.name, self.missing)
         if not self.chosen:
             return f"{self.name} is missing"
-        comparison = (
-            self._list_categories(self.chosen, "=", "in", len(self.chosen)) if self.others else ""
-        )
-        if self.others and self._names_others:
-            comparison = self._list_categories(self.others, "!=", "not in", len(self.others))
+        comparison = self._list_categories(self.chosen, "=", "in", len(self.chosen))
         return _with_missing(comparison, self.name, self.missing)
 
     def filter(self, is_bounded: bool) -> Filter:
-        """Describe the values that belong: those that a tree sends here, or that pass the rule."""
+        """Describe the values that pass the rule."""
         numerals = tuple(each for each in self.chosen + self.others if reads_as_number(each))
-        field = replace(self.field, numerals=numerals)
-        rule_takes_new = self._names_others if self.others else bool(self.chosen)
-        # A new category passes a list of those left out, and fails a list of those chosen.
-        takes_new = self.takes_unseen if is_bounded else rule_takes_new
+        field, takes_new = replace(self.field, numerals=numerals), self._takes_new
         named = self.others if takes_new else self.chosen
         tests = (Among(named, is_negated=takes_new),) if named else ()
-        unseen = self.takes_unseen if is_bounded else not tests
+        unseen = self.takes_unseen or not tests
         takes_missing = unseen if self.missing is None else self.missing
         return Filter(field, tests, takes_missing, takes_values=takes_new or bool(self.chosen))
 
     @property
-    def _names_others(self) -> bool:
-        """Whether the rule lists the categories left out. One or two chosen ones are named."""
-        return len(self.chosen) > max(len(self.others), 2)
+    def _takes_new(self) -> bool:
+        """Whether a new category belongs. A region names one or two chosen ones, if it has few."""
+        if self.takes_unseen is not None:
+            return self.takes_unseen
+        return len(self.chosen) > (max(len(self.others), 2) if self.others else 0)
 
-    def __str__(self) -> str:
+    def shortened(self) -> str:
+        """Name the first few of the known categories, for a picture."""
         if not self.chosen:
             return f"{self.name} is missing"
         text = self._list_categories(self.chosen, "=", "in", _CATEGORIES_SHOWN)
         return text + (" or missing" if self.missing else "")
+
+    __str__ = shortened
 
     def _list_categories(
         self, categories: tuple[Any, ...], one: str, several: str, most: int
@@ -304,79 +293,6 @@ class Choice:
 
 
 Condition = Interval | Choice
-
-
-class StoredValues:
-    """The values of one column of a store, which are sorted only once a border is written."""
-
-    def __init__(self, column: Column) -> None:
-        self._column = column
-        self._cuts: dict[tuple[int, int], tuple[int, str]] = {}
-
-    def shortest_cuts(
-        self, low: Fraction | None, high: Fraction | None, width: Fraction
-    ) -> tuple[str, str]:
-        """Write the roundest cuts that part the values as those of an interval do.
-
-        An end that is no cut is None, and its text is empty.
-        """
-        first, low_text = (0, "") if low is None else self._cut(low)
-        stop, high_text = (len(self._distinct), "") if high is None else self._cut(high)
-        # With no value between them, the two cuts could meet if they were free to move.
-        if low is not None and (first == stop or not low_text):
-            low_text = self._near(low, first, width * _LEEWAY)
-        if high is not None and (first == stop or not high_text):
-            high_text = self._near(high, stop, width * _LEEWAY)
-        return low_text, high_text
-
-    def border(self, border: Fraction, width: Fraction, *, is_lower_bound: bool) -> str:
-        """Write a border to a thousandth of a width, or with as many more digits as it needs."""
-        field, upper = self._column.field, not is_lower_bound
-        rank = self._rank(border, upper)
-        for extra in range(_MOST_EXTRA_DIGITS):
-            finer = width / 10**extra
-            if self._rank(as_written(border, field, finer), upper) == rank:
-                return to_text(border, field, finer)
-        # A stored fraction such as 1/3 rounds the same way for ever, so round it the other way.
-        if is_lower_bound:
-            return to_text(roundest(border - finer, border, field), field)
-        return self._near(border, rank, finer)
-
-    @cached_property
-    def _distinct(self) -> Array:
-        return np.unique(self._column.present)
-
-    @cached_property
-    def _keys(self) -> Array:
-        return comparable(self._distinct)
-
-    def _rank(self, quantity: Fraction, upper: bool = True) -> int:
-        """Count the distinct values up to a quantity, or else those below it."""
-        keys, key = self._keys, limit(self._distinct.dtype, quantity, upper=upper)
-        if keys.dtype.kind == "i" and not -(2**63) <= key < 2**63:  # NumPy would turn to floats.
-            return len(keys) if key > 0 else 0
-        return int(keys.searchsorted(key, side="right" if upper else "left"))
-
-    def _cut(self, cut: Fraction) -> tuple[int, str]:
-        """Return a cut's rank, and its roundest text if there are values on both sides of it."""
-        key = cut.as_integer_ratio()  # Neighbouring cells share cuts.
-        if (known := self._cuts.get(key)) is None:
-            rank, text, field = self._rank(cut), "", self._column.field
-            if 0 < rank < len(self._distinct):
-                least, beyond = exact(self._distinct[rank - 1]), exact(self._distinct[rank])
-                text = to_text(roundest(least, beyond, field, cut), field)
-            if len(self._cuts) >= _MOST_REMEMBERED:
-                self._cuts.clear()
-            known = self._cuts[key] = rank, text
-        return known
-
-    def _near(self, cut: Fraction, rank: int, leeway: Fraction) -> str:
-        least, beyond, field = cut - leeway, cut + leeway, self._column.field
-        if rank > 0:
-            least = max(least, exact(self._distinct[rank - 1]))
-        if rank < len(self._distinct):
-            beyond = min(beyond, exact(self._distinct[rank]))
-        return to_text(roundest(least, beyond, field, cut), field)
 
 
 def filters_of(box: Box) -> list[Filter]:

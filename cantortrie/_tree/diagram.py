@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._core.checks import check_integer, counted
+from cantortrie._core.checks import check_flag, check_integer, counted
 from cantortrie._core.output import write_atomically
 from cantortrie._data.labels import UNLABELLED
 from cantortrie._data.units import to_value
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 Highlights = OpenSet | Iterable[OpenSet] | Mapping[Any, OpenSet] | None
 
 _AFTER_EVERY_SYMBOL = "\U0010ffff"
-_NOTEBOOK_NODES = 31  # Few enough to read in a notebook's output cell without zooming.
+_MAX_NODES = 31  # Sixteen leaves are few enough to read on a screen without zooming.
 # An open set takes the colour of a class that clearly dominates it. Only some of its cells are
 # counted, so that the cost does not grow with the set.
 _MAIN_CLASS_SHARE = 0.75
@@ -67,18 +67,19 @@ class Drawable(ABC):
         *,
         root: str = "",
         max_depth: int | None = None,
-        max_nodes: int = 200,
+        max_nodes: int = _MAX_NODES,
+        expand_pure: bool = False,
     ) -> graphviz.Digraph:
         """Draw the tree as a Graphviz graph, which can be restyled before it is rendered.
 
         An edge shows its symbols. A node shows its word, the ranges that its edge narrows, a bar
         of its class mix, and its class counts in the legend's order. The seven largest classes
-        have a colour each; any others share grey.
+        have a colour each; any others share grey. In a shortest tree, an edge shows its condition.
 
         If there is room, every symbol has a node. If not, a chain becomes one thick edge, and
         subtrees are opened until ``max_nodes`` is reached: first those that hold highlighted
-        cells, and the heaviest first. A dashed node says what is folded into it. The cost grows
-        with ``max_nodes``, not with the number of rows.
+        cells, and then those in which most rows are not of the commonest class. A dashed node says
+        what is folded into it. The cost grows with ``max_nodes``, not with the number of rows.
 
         Parameters
         ----------
@@ -88,15 +89,18 @@ class Drawable(ABC):
             The word of the node at the top.
         max_depth : int, optional
             The most symbols to follow below ``root``.
-        max_nodes : int, default 200
+        max_nodes : int, default 31
             The most nodes to draw.
+        expand_pure : bool, default False
+            Whether to draw below the nodes that hold only one class. If not, such a node is marked
+            for the highlighted cells in it. Where the top is pure, they are always drawn.
 
         Returns
         -------
         graphviz.Digraph
             Building it needs no Graphviz program.
         """
-        return to_graphviz(diagram(self.export_state(), highlight, root, max_depth, max_nodes))
+        return to_graphviz(self._diagram(highlight, root, max_depth, max_nodes, expand_pure))
 
     def render(
         self,
@@ -105,7 +109,8 @@ class Drawable(ABC):
         *,
         root: str = "",
         max_depth: int | None = None,
-        max_nodes: int = 200,
+        max_nodes: int = _MAX_NODES,
+        expand_pure: bool = False,
     ) -> Path:
         """Write the picture of :meth:`to_graphviz` to an image file, whole or not at all.
 
@@ -115,7 +120,7 @@ class Drawable(ABC):
         ----------
         path : str or path
             Where to write. Its suffix, ``.svg``, ``.png`` or ``.pdf``, sets the format.
-        highlight, root, max_depth, max_nodes
+        highlight, root, max_depth, max_nodes, expand_pure
             As in :meth:`to_graphviz`.
 
         Returns
@@ -128,7 +133,9 @@ class Drawable(ABC):
         RuntimeError
             If neither Graphviz's ``dot`` program nor the ``render`` extra is installed.
         """
-        graph = self.to_graphviz(highlight, root=root, max_depth=max_depth, max_nodes=max_nodes)
+        graph = self.to_graphviz(
+            highlight, root=root, max_depth=max_depth, max_nodes=max_nodes, expand_pure=expand_pure
+        )
         return write_atomically(path, render_graph(graph, format_of(Path(path))))
 
     def to_text(
@@ -137,13 +144,14 @@ class Drawable(ABC):
         *,
         root: str = "",
         max_depth: int | None = None,
-        max_nodes: int = 200,
+        max_nodes: int = _MAX_NODES,
+        expand_pure: bool = False,
     ) -> str:
         """Draw the tree as text, one line for each node. A star marks a highlighted cell.
 
         Parameters
         ----------
-        highlight, root, max_depth, max_nodes
+        highlight, root, max_depth, max_nodes, expand_pure
             As in :meth:`to_graphviz`.
 
         Returns
@@ -162,13 +170,13 @@ class Drawable(ABC):
         └─ 1  x0 in (0.5, 1]  {b: 1}
         * only a (1 cell, code length 2)
         """
-        return to_text(diagram(self.export_state(), highlight, root, max_depth, max_nodes))
+        return to_text(self._diagram(highlight, root, max_depth, max_nodes, expand_pure))
 
     def plot(self, highlight: Highlights = None, *, ax: Axes | None = None) -> Axes:
         """Plot the points of a tree with one or two columns, over the cells of open sets.
 
-        Every highlighted cell is drawn, every split of a partition tree, and every row without a
-        missing value. This needs the ``plot`` extra.
+        Every highlighted cell is drawn, every split of a tree that is no trie, and every row
+        without a missing value. This needs the ``plot`` extra.
 
         Parameters
         ----------
@@ -185,45 +193,60 @@ class Drawable(ABC):
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
         """Show the top of the tree in a notebook: as an image if Graphviz is there, and as text."""
-        formats = {"text/plain": f"{self!r}\n{self.to_text(max_nodes=_NOTEBOOK_NODES)}"}
+        formats = {"text/plain": f"{self!r}\n{self.to_text()}"}
         try:
-            image = render_graph(self.to_graphviz(max_nodes=_NOTEBOOK_NODES), "svg")
+            image = render_graph(self.to_graphviz(), "svg")
         except NoRendererError:
             return formats
         return {**formats, "image/svg+xml": image.decode()}
+
+    def _diagram(
+        self,
+        highlight: Highlights,
+        root: str,
+        max_depth: int | None,
+        max_nodes: int,
+        expand_pure: bool,
+    ) -> Diagram:
+        """Choose at most ``max_nodes`` nodes from ``root`` down, and describe them."""
+        if not isinstance(root, str):
+            raise TypeError(f"root must be a word, such as '01', got {type(root).__name__}")
+        max_nodes = check_integer(max_nodes, "max_nodes", 1)
+        deepest = (
+            None if max_depth is None else len(root) + check_integer(max_depth, "max_depth", 0)
+        )
+        store = self.export_state()
+        sets = _named_sets(store, highlight)
+        marked = [open_set.words for _, open_set in sets]
+        store.check_cell(root, KeyError)
+        heaviest = [node.word for _, each in sets for node in each.heaviest(1)]
+        expand_pure = check_flag(expand_pure, "expand_pure") or Node(store, root).is_pure
+        nodes = _NodeCache(store, expand_pure)
+        children, is_whole = _choose_nodes(nodes, root, marked, heaviest, deepest, max_nodes)
+        n_symbols = sum(len(child) - len(word) for word in children for child in children[word])
+        # If there is room, chains are drawn symbol by symbol.
+        if is_whole and n_symbols < max_nodes:
+            children = _expand_chains(children)
+        drawn = _describe(nodes, children, marked)
+        return Diagram(tuple(map(self._relabel, drawn)), *_legend(store, sets))
+
+    def _relabel(self, node: DrawnNode) -> DrawnNode:
+        """Let a subclass change what a drawn node and its edge say."""
+        return node
 
 
 # Choosing the nodes.
 
 
-def diagram(
-    store: Store, highlight: Highlights, root: str, max_depth: int | None, max_nodes: int
-) -> Diagram:
-    """Choose at most ``max_nodes`` nodes from ``root`` down, and describe them."""
-    if not isinstance(root, str):
-        raise TypeError(f"root must be a word, such as '01', got {type(root).__name__}")
-    check_integer(max_nodes, "max_nodes", 1)
-    if max_depth is not None:
-        check_integer(max_depth, "max_depth", 0)
-    sets = _named_sets(store, highlight)
-    marked = [open_set.words for _, open_set in sets]
-    deepest = None if max_depth is None else len(root) + int(max_depth)
-    store.check_cell(root, KeyError)
-    heaviest = [node.word for _, each in sets for node in each.heaviest(1)]
-    nodes = _NodeCache(store)
-    children, is_whole = _choose_nodes(nodes, root, marked, heaviest, deepest, int(max_nodes))
-    n_symbols = sum(len(child) - len(word) for word in children for child in children[word])
-    # If there is room, chains are drawn symbol by symbol.
-    if is_whole and n_symbols < max_nodes:
-        children = _expand_chains(children)
-    return Diagram(_describe(nodes, children, marked), *_legend(store, sets))
-
-
 class _NodeCache(dict[str, Node]):
     """The nodes met so far, by word. Only the others need a search from the tree's root."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, expand_pure: bool) -> None:
+        self._store, self._expand_pure = store, expand_pure
+
+    def stays_closed(self, word: str) -> bool:
+        """Tell whether nothing is drawn below a node, because its rows are all of one class."""
+        return not self._expand_pure and self[word].is_pure
 
     def __missing__(self, word: str) -> Node:
         return self.setdefault(word, Node(self._store, word))
@@ -243,21 +266,29 @@ def _choose_nodes(
     the most rows. Nodes are opened one at a time, in the order of ``priority``.
     """
 
-    def priority(word: str) -> tuple[bool, bool, int, int, str]:
-        """Open the paths to heaviest cells, then to other marked words, then the most rows."""
+    def priority(word: str) -> tuple[bool, int, bool, int, int, str]:
+        """Open the paths to marked words first, and of those the nodes that are most mixed."""
         leads_to_mark = any(_below(words, word) for words in marked)
         leads_to_heaviest = any(each.startswith(word) and each != word for each in heaviest)
-        return not leads_to_heaviest, not leads_to_mark, -nodes[word].mass, len(word), word
+        counts = nodes[word].counts.values()
+        mass, minority = sum(counts), sum(counts) - max(counts, default=0)
+        return not leads_to_mark, -minority, not leads_to_heaviest, -mass, len(word), word
 
     children: dict[str, list[str]] = {root: []}
     closed = [priority(root)]  # A heap of the drawn nodes that have not been opened.
     while closed:
         word = heapq.heappop(closed)[-1]
-        if len(word) == deepest:
+        if len(word) == deepest or nodes.stays_closed(word):
             continue
         stored = {branch.word: branch for branch in branches(nodes[word])}
         nodes.update(stored)
-        ranked = sorted(priority(each[:deepest]) for each in _next_words(word, stored, marked))
+        # A chain whose rows are all of one class is pure from its first symbol on.
+        ranked = sorted(
+            priority(
+                each[: len(word) + 1 if nodes.stays_closed(each[: len(word) + 1]) else deepest]
+            )
+            for each in _next_words(word, stored, marked)
+        )
         room = max_nodes - len(children)
         if room == 1 < len(ranked):  # One child of a fork would look like a chain.
             return children, False
@@ -319,13 +350,14 @@ def _describe(
                 word=word,
                 parent=None if parent is None else positions[parent],
                 symbols="" if parent is None else word[len(parent) :],
-                conditions=tuple(map(str, conditions)),
+                conditions=tuple(part.shortened() for part in conditions),
                 mass=node.mass,
                 counts=_counts_by_position(node),
                 highlights=tuple(
                     position
                     for position, words in enumerate(marked)
                     if _is_marked(words, word, is_top=parent is None)
+                    or (known.stays_closed(word) and _below(words, word))
                 ),
                 hidden_nodes=_hidden_nodes(node, [nodes[child] for child in children[word]]),
                 hidden_cells=sum(_hidden_cells(words, word, children[word]) for words in marked),
@@ -384,7 +416,11 @@ def _named_sets(store: Store, highlight: object) -> list[tuple[str, OpenSet]]:
             raise ValueError(
                 f"highlight {name!r} belongs to another embedding or partition than this tree"
             )
-    return sets
+    # The counts are this tree's, since a set may come from a file or from an earlier state.
+    return [
+        (name, each if each.export_state() is store else OpenSet(store, each.words))
+        for name, each in sets
+    ]
 
 
 def _legend(
@@ -450,9 +486,8 @@ def _plot_tree(store: Store, highlight: Highlights, ax: Axes | None) -> Axes:
         )
         return x, rest[0] if rest else np.broadcast_to([-0.5, n_lines - 0.5], x.shape)
 
-    if (
-        not store.partition.has_infinite_depth
-    ):  # The grid has no last cells, and the same cuts for any data.
+    # A grid has no last cells, and the same cuts for any data, so only splits are drawn.
+    if not store.partition.has_infinite_depth:
         leaves = store.words(np.flatnonzero(store.is_leaf), store.depth[store.is_leaf])
         plot.draw_boxes(ax, *sides(leaves), GREY, 0, linewidth=0.6)
     is_crowded = sum(len(each) for _, each in sets) > plot.MAX_VECTOR_MARKS

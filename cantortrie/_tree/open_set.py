@@ -17,7 +17,7 @@ from cantortrie._tree.box import Interval, filters_of
 from cantortrie._tree.export import Filter, Language, PandasQuery, Selection, Sql
 from cantortrie._tree.node import Node
 from cantortrie._tree.separation import Separation, class_codes
-from cantortrie._tree.store import EMPTY, Store, check_word, common_prefix
+from cantortrie._tree.store import EMPTY, SavedCells, Store, check_word, common_prefix
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,11 +71,13 @@ class OpenSet:
     @property
     def nodes(self) -> tuple[Node, ...]:
         """The node of each word."""
-        return tuple(map(partial(Node, self._store), self.words, self._indices.tolist()))
+        # A node that is not given its position finds it when it is first asked for its counts.
+        indices = self._indices.tolist() if "_indices" in vars(self) else [None] * len(self)
+        return tuple(map(partial(Node, self._store), self.words, indices))
 
     @property
     def rows(self) -> NDArray[np.int64]:
-        """The ids of the rows in the set, in rising order."""
+        """The ids of the rows in the set, in rising order. A set from a file has none."""
         self._store.check_has_rows()
         parts = map(self._store.rows, self._indices[self._indices != EMPTY].tolist())
         return np.sort(np.concatenate([np.empty(0, dtype=np.int64), *parts]))
@@ -91,7 +93,7 @@ class OpenSet:
         return self._store.partition.volume(self.words)
 
     def contains(self, X: Any) -> NDArray[np.bool_]:
-        """Tell exactly which points lie in the set. A point outside the bounds does not.
+        """Tell exactly which points lie in the set. Only bounds that the user gave keep any out.
 
         Each point takes one bisection of the words.
 
@@ -144,7 +146,7 @@ class OpenSet:
             By default, all the other classes.
         """
         own, rivals = class_codes(self._store.labels.classes, label, against)
-        held = self._counts().sum(axis=0)
+        held = self.export_counts().sum(axis=0)
         return bool(held[own] == self._store.counts[0, own] and not held[rivals].any())
 
     def simplify(self) -> "OpenSet":
@@ -153,7 +155,9 @@ class OpenSet:
 
     def heaviest(self, n: int = 5) -> tuple[Node, ...]:
         """Return the ``n`` nodes with the most rows, heaviest first."""
-        top = np.argsort(-self._counts().sum(axis=1), kind="stable")[: check_integer(n, "n", 0)]
+        top = np.argsort(-self.export_counts().sum(axis=1), kind="stable")[
+            : check_integer(n, "n", 0)
+        ]
         nodes, depths = self._indices[top], self._depths[top]
         words = [self._words[at] for at in top] if self._words else self._store.words(nodes, depths)
         return tuple(map(partial(Node, self._store), words, nodes.tolist()))
@@ -170,7 +174,7 @@ class OpenSet:
         """
         import pandas as pd
 
-        counts, boxes = self._counts(), list(map(self._store.cell, self.words))
+        counts, boxes = self.export_counts(), list(map(self._store.cell, self.words))
         columns: dict[Hashable, Any] = {
             "word": list(self.words),
             "depth": self._depths.astype(np.int64),
@@ -181,7 +185,7 @@ class OpenSet:
             if label is not None:
                 columns[unused_name(label, columns)] = counts[:, code]
         for position, whole in enumerate(self._store.cell("").conditions):
-            if isinstance(whole, Interval):
+            if isinstance(whole, Interval) and not whole.only_missing:
                 parts = [cast(Interval, box.conditions[position]) for box in boxes]
                 for end in ("low", "high"):
                     columns[unused_name(f"{whole.name} {end}", columns)] = [
@@ -253,25 +257,16 @@ class OpenSet:
 
     def _write(self, language: Language) -> str:
         """Write the set's shortest form as a condition, in a query or in SQL."""
-        self._check_floats_suffice()
+        if n_rounded := count_rounded_rows(self):
+            raise ValueError(
+                f"a filter compares floats, which are too coarse for {counted(n_rounded, 'row')} "
+                "of this tree. Use the set's rows or contains, which are exact"
+            )
         words = self._shortest
         return language.write(_select_cells(self._store, words)) if words else language.NEVER
 
-    def _check_floats_suffice(self) -> None:
-        """Refuse to write a filter if rounding to floats would move a stored row in or out."""
-        table = self._store.table
-        if all(column.values.dtype != object for column in table.columns):
-            return
-        columns = tuple(replace(each, values=_as_floats(each.values)) for each in table.columns)
-        moved = self.contains(table) != self.contains(replace(table, columns=columns))
-        if moved.any():
-            raise ValueError(
-                f"a filter compares floats, which are too coarse for {counted(moved.sum(), 'row')}"
-                " of this tree. Use the set's rows or contains, which are exact"
-            )
-
-    def _counts(self) -> NDArray[np.int64]:
-        """Return the class counts of each cell, as an array of shape (n_cells, n_classes)."""
+    def export_counts(self) -> NDArray[np.int64]:
+        """Return the counts, with a row for each cell and a column for each class. Not public."""
         occupied = self._indices != EMPTY
         return np.asarray(self._store.counts[self._indices] * occupied[:, None], dtype=np.int64)
 
@@ -336,6 +331,19 @@ class OpenSet:
 
     def __repr__(self) -> str:
         return f"OpenSet([{listed(self.words)}])"
+
+
+def count_rounded_rows(open_set: OpenSet) -> int:
+    """Count the tree's rows that would move into or out of a set, if they were made floats."""
+    store = open_set.export_state()
+    if isinstance(store, SavedCells):
+        return store.n_rounded
+    table = store.table
+    if all(column.values.dtype != object for column in table.columns) or not len(table):
+        return 0
+    columns = tuple(replace(each, values=_as_floats(each.values)) for each in table.columns)
+    moved = open_set.contains(table) != open_set.contains(replace(table, columns=columns))
+    return int(moved.sum())
 
 
 def outermost(words: Iterable[str]) -> Words:

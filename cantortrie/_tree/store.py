@@ -5,16 +5,21 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._data.labels import Labels
-from cantortrie._data.table import Table
-from cantortrie._tree.box import Box, Interval, StoredValues
+from cantortrie._data.table import Schema, Table
+from cantortrie._tree.box import Box
 
 EMPTY = -1  # Stands for the stored node of a cell that holds no row.
+
+_NOT_SAVED = (
+    "this open set was loaded from a file, which holds only its cells and their counts, so that "
+    "sharing it discloses no rows. To keep everything, save the tree"
+)
 
 
 class Partition(Protocol):
@@ -39,13 +44,10 @@ class Partition(Protocol):
         """Read points, matching their columns to the partition's."""
 
     def inside(self, table: Table) -> NDArray[np.bool_]:
-        """Tell which points lie within the bounds."""
+        """Tell which points lie in the root's cell. All do, unless the user gave bounds."""
 
-    def encode(self, table: Table, depth: int, argument: str = "X") -> NDArray[np.bytes_]:
-        """Return each point's word, cut at ``depth`` or where the partition ends.
-
-        A point outside the bounds raises an error that names ``argument``.
-        """
+    def encode(self, table: Table, depth: int) -> NDArray[np.bytes_]:
+        """Return the words of points in the root's cell, up to ``depth`` or the partition's end."""
 
     def encode_one(self, point: Any, depth: int) -> str | None:
         """Return the word of a single point, if that can be done without building a table.
@@ -59,8 +61,7 @@ class Partition(Protocol):
     def cell(self, word: str, whole: Box | None = None) -> Box:
         """Return the box that a word stands for.
 
-        ``whole`` is a store's box of the empty word. The result takes its fields and its stored
-        values from that box.
+        ``whole`` is a store's box of the empty word. The result takes its fields from it.
         """
 
     def volume(self, words: Sequence[str]) -> float:
@@ -115,22 +116,20 @@ class Store(ABC):
         return list(map(self.word, nodes.tolist(), depths.tolist()))
 
     def cell(self, word: str) -> Box:
-        """Return a word's box, whose printed borders keep each stored row on its side."""
+        """Return a word's box."""
         return self.partition.cell(word, self._whole)
 
     @cached_property
     def _whole(self) -> Box:
-        """The box of the empty word, with each numeric column's stored values attached."""
+        """The box of the empty word, with the dtypes of the stored rows."""
         whole = self.partition.cell("")
         if not len(self.table):
             return whole
-        conditions = []
-        for part, column in zip(whole.conditions, self.table.columns, strict=True):
-            # The rows may have another dtype than the bounds had, and a query must suit the rows.
-            own = replace(part, field=replace(part.field, source=column.field.source))
-            if isinstance(own, Interval):
-                own = replace(own, stored=StoredValues(column))
-            conditions.append(own)
+        # The rows may have another dtype than the bounds had, and a query must suit the rows.
+        conditions = (
+            replace(part, field=replace(part.field, source=column.field.source))
+            for part, column in zip(whole.conditions, self.table.columns, strict=True)
+        )
         return replace(whole, conditions=tuple(conditions))
 
     @cached_property
@@ -147,7 +146,8 @@ class Store(ABC):
         """Refuse to go on if the rows were counted but not kept."""
         if len(self.table) < self.counts[0].sum():
             raise ValueError(
-                "this tree was fitted by cantortrie.distributed.fit, so it keeps no rows"
+                "this tree keeps no rows: it was fitted by cantortrie.distributed.fit, or loaded "
+                "from the file of a classifier"
             )
 
     def check_cell(self, word: Any, error: type[Exception]) -> None:
@@ -177,6 +177,63 @@ class Store(ABC):
         node = bisect_left(range(len(self.end)), word, key=self.node_word)
         is_stored = node < len(self.end) and self.node_word(node).startswith(word)
         return node if is_stored else EMPTY
+
+
+@dataclass(frozen=True, eq=False)
+class SavedCells(Store):
+    """What the file of an open set keeps of a tree: the counts in the root and the set's cells.
+
+    Attributes
+    ----------
+    cell_words : tuple of str
+        The sorted words of the nodes, starting with the root's.
+    n_rounded : int
+        The number of the tree's rows that a filter on floats would put on the wrong side.
+    """
+
+    cell_words: tuple[str, ...]
+    n_rounded: int
+
+    @classmethod
+    def from_counts(
+        cls,
+        partition: Partition,
+        classes: tuple[Any, ...],
+        words: Sequence[str],
+        counts: NDArray[Any],
+        n_rounded: int,
+    ) -> "SavedCells":
+        """Hang some cells directly under the root. ``counts`` has the root's, and then theirs."""
+        whole, cell_words = partition.cell(""), ("", *words)
+        table = Table.without_rows(Schema(tuple(c.field for c in whole.conditions), whole.named))
+        labels = Labels(classes, np.empty(0, dtype=np.int32))
+        parent = np.array([-1, *[0] * len(words)], dtype=np.int32)
+        depth = np.array(list(map(len, cell_words)), dtype=np.int32)
+        end = np.array([len(cell_words), *range(2, len(cell_words) + 1)], dtype=np.int32)
+        return cls(partition, table, labels, parent, depth, end, counts, cell_words, n_rounded)
+
+    def word(self, node: int, depth: int) -> str:
+        """Return the start of a saved word."""
+        return self.cell_words[node][:depth]
+
+    def find(self, word: str) -> int:
+        """Return the node of a saved word, and refuse any other."""
+        node = bisect_left(self.cell_words, word)
+        if self.cell_words[node : node + 1] != (word,):
+            raise ValueError(f"the counts of the cell {word!r} are unknown: {_NOT_SAVED}")
+        return node
+
+    def branches(self, node: int, depth: int) -> NoReturn:
+        """Refuse, since the tree was not saved."""
+        raise ValueError(f"the children of a cell are unknown: {_NOT_SAVED}")
+
+    def rows(self, node: int) -> NoReturn:
+        """Refuse, since the rows were not saved."""
+        self.check_has_rows()
+
+    def check_has_rows(self) -> NoReturn:
+        """Refuse, since the rows were not saved."""
+        raise ValueError(f"there are no rows: {_NOT_SAVED}. Use contains(X) on your own data")
 
 
 def check_word(word: Any, alphabet: str) -> None:

@@ -15,8 +15,8 @@ from cantortrie._core.limits import MAX_LEVELS
 from cantortrie._tree.diagram import Drawable
 from cantortrie._tree.node import Node
 from cantortrie._tree.open_set import OpenSet, outermost
-from cantortrie._tree.separation import OverlapError, class_codes, separate
-from cantortrie._tree.store import check_word, common_prefix
+from cantortrie._tree.separation import OverlapError, Separation, class_codes, separate
+from cantortrie._tree.store import Store, check_word, common_prefix
 
 # `walk` computes words in batches: large enough to vectorise, and small enough to start at once.
 _NODES_AT_ONCE = 4096
@@ -105,7 +105,7 @@ class Tree(Drawable):
             raise ValueError(f"{argument} must be one point, not {len(table)}")
         deepest = MAX_LEVELS * store.partition.level_length
         depth = store.height if depth is None else check_integer(depth, "depth", 0, deepest)
-        return Node(store, store.partition.encode(table, depth, argument)[0].decode())
+        return Node(store, store.partition.encode(table, depth)[0].decode())
 
     def common_ancestor(self, x: Any, y: Any) -> Node:
         """Return the deepest node that holds both of the nodes that `locate` finds."""
@@ -137,7 +137,8 @@ class Tree(Drawable):
     ) -> OpenSet:
         """Return the shallowest cells that hold rows of one class and none of its rivals.
 
-        This takes at most one pass over the nodes.
+        This takes at most one pass over the nodes. A trie gives a `SaturationWarning` if it has so
+        many columns that most points get a cell of their own.
 
         Parameters
         ----------
@@ -156,7 +157,9 @@ class Tree(Drawable):
         """
         check_choice(on_overlap, "on_overlap", ("raise", "include", "exclude"))
         store = self.export_state()
-        found = separate(store, *class_codes(store.labels.classes, label, against), max_level, step)
+        own, rivals = class_codes(store.labels.classes, label, against)
+        found = separate(store, own, rivals, max_level, step)
+        self._check_separation(store, own, found)
         if on_overlap == "raise" and (n_mixed := int(found.unresolved.sum())):
             first = found.unresolved.argmax()
             index = int(found.nodes[first])
@@ -169,6 +172,9 @@ class Tree(Drawable):
             )
         kept = ~found.unresolved | (on_overlap == "include")
         return OpenSet(store, found.take(kept))
+
+    def _check_separation(self, store: Store, own: int, found: Separation) -> None:
+        """Warn if a class's open set says little. Only a trie has such a warning."""
 
     def __len__(self) -> int:
         return self.root.mass

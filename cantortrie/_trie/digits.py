@@ -20,7 +20,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._core.compiled import kernel
-from cantortrie._data.exact import LARGEST_SAFE_INTEGER, Array, comparable, exact, float_range, tick
+from cantortrie._data.exact import (
+    LARGEST_SAFE_INTEGER,
+    Array,
+    between,
+    comparable,
+    exact,
+    float_range,
+    limit,
+    tick,
+)
 from cantortrie._data.table import Field
 
 # A point's place along each axis, from 0 to 1, as an unreduced (numerator, denominator).
@@ -61,6 +70,14 @@ class GridAxis:
             redone = self._exact_digits(distinct, scale, modulus)
             cells[uncertain] = np.array(redone, dtype=np.int64)[inverse]
         return cells % modulus if first else cells
+
+    def clipped_digits(self, values: Array, base: int, first: int, last: int) -> NDArray[np.int64]:
+        """Return `digits`, where a value beyond a bound has the digits of that bound."""
+        is_above = comparable(values) > limit(values.dtype, self.high, upper=True)
+        digits = np.where(is_above & (self.low < self.high), base ** (last - first) - 1, 0)
+        if (inside := between(values, self.low, self.high)).any():
+            digits[inside] = self.digits(values[inside], base, first, last)
+        return digits
 
     def levels_wider_than(self, these: Array, those: Array, base: int) -> float:
         """Count the levels whose cells are surely wider than each pair of values is apart.

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from cantortrie._data.labels import Labels
 from cantortrie._data.read import read_numeric
 from cantortrie._data.table import Table, concatenate, match_together
-from cantortrie._tree.separation import separate
+from cantortrie._tree.separation import Separation, separate
 from cantortrie._trie.build import TrieStore
 from cantortrie._trie.grid import grid_around, read_bounds
 
@@ -221,6 +221,21 @@ class Saturation(NamedTuple):
                 SaturationWarning,
                 stacklevel=3,
             )
+
+
+def warn_of_single_rows(store: TrieStore, own: int, found: Separation) -> None:
+    """Warn the caller of `minimal_open_set` if many columns give most rows a word of their own."""
+    grid, n_rows = store.partition, int(store.counts[0, own])
+    if n_rows < _FEWEST_TO_WARN or 2 * grid.base**grid.level_length <= n_rows:
+        return  # The first level has too few cells for half of the rows.
+    if 2 * (n_alone := np.count_nonzero(store.counts[found.nodes, own] == 1)) > n_rows:
+        warnings.warn(
+            f"{n_alone:,} of the class's {n_rows:,} rows have a cell to themselves, so its open "
+            "set says little of new rows. Use fewer columns, or cantortrie.ShortestTree, which "
+            "chooses its splits",
+            SaturationWarning,
+            stacklevel=4,
+        )
 
 
 def are_alone(store: TrieStore, leaves: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -105,9 +105,9 @@ class Embedding:
         depth = check_integer(levels, "levels", 0, MAX_LEVELS) * self._grid.level_length
         if (only := self._grid.encode_one(X, depth)) is not None:
             return [only]
-        return [
-            word.decode() for word in self._grid.encode(self._grid.read(X, "X"), depth).tolist()
-        ]
+        table = self._grid.read(X, "X")
+        self._grid.check_inside(table, "X")
+        return [word.decode() for word in self._grid.encode(table, depth).tolist()]
 
     def cell(self, word: str) -> Box:
         """Return the box of the points whose words start with ``word``."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import islice
@@ -43,11 +43,15 @@ class Grid:
     Symbol ``i`` of a point's word is digit ``i // n_columns`` of column ``i % n_columns``. Words
     are computed a *window* of symbols at a time. A *key* packs one window into an integer, first
     symbol highest, so that keys sort as the words do.
+
+    ``is_bounded`` is False if the bounds came from the data. They then only place the cuts, and
+    the outer cells reach to infinity. The cuts alone decide whether two grids are equal.
     """
 
     schema: Schema
     axes: tuple[GridAxis, ...]
     base: int
+    is_bounded: bool = field(default=True, kw_only=True)
 
     has_infinite_depth = True
 
@@ -98,6 +102,10 @@ class Grid:
         return X
 
     def inside(self, table: Table) -> NDArray[np.bool_]:
+        """Tell which points lie in the root's cell."""
+        return self.within_bounds(table) if self.is_bounded else np.ones(len(table), dtype=bool)
+
+    def within_bounds(self, table: Table) -> NDArray[np.bool_]:
         """Tell which points lie within the bounds."""
         inside = np.ones(len(table), dtype=bool)
         for column, axis in zip(table.columns, self.axes, strict=True):
@@ -117,13 +125,18 @@ class Grid:
                     f"[{low}, {high}]. Give wider bounds; trie.with_bounds(...) makes such a trie"
                 )
 
-    def keys(self, table: Table, start: int = 0, rows: Any = slice(None)) -> NDArray[np.int64]:
-        """Return the keys of rows within the bounds, for the window that begins at ``start``."""
+    def keys(
+        self, table: Table, start: int = 0, rows: Any = slice(None), *, clip: bool = False
+    ) -> NDArray[np.int64]:
+        """Return the keys of rows, for the window that begins at ``start``.
+
+        The rows must lie within the bounds, unless ``clip`` puts the others in the outer cells.
+        """
         n_columns, bits = len(self.axes), self.symbol_bits
         keys = np.zeros(len(table) if isinstance(rows, slice) else len(rows), dtype=np.int64)
         for column, first, last, n_after in window_digits(start, self.window, n_columns):
-            values = table.columns[column].values[rows]
-            digits = self.axes[column].digits(values, self.base, first, last)
+            values, axis = table.columns[column].values[rows], self.axes[column]
+            digits = (axis.clipped_digits if clip else axis.digits)(values, self.base, first, last)
             interleave(keys, digits, self.base, n_columns * bits, n_after * bits)
         return keys
 
@@ -132,13 +145,13 @@ class Grid:
         shifts = self.symbol_bits * (self.window - 1 - np.arange(n_symbols))
         return np.asarray(_SYMBOL_CODES[(keys[:, None] >> shifts) & (2**self.symbol_bits - 1)])
 
-    def encode(self, table: Table, depth: int, argument: str = "X") -> NDArray[np.bytes_]:
-        """Return each point's word, cut at ``depth``."""
-        self.check_inside(table, argument)
+    def encode(self, table: Table, depth: int) -> NDArray[np.bytes_]:
+        """Return each point's word, cut at ``depth``. A far point gets that of an outer cell."""
+        clip = not self.within_bounds(table).all()
         symbols = np.zeros((len(table), max(depth, 1)), dtype=np.uint8)
         for start in range(0, depth, self.window):
             stop = min(start + self.window, depth)
-            symbols[:, start:stop] = self.unpack(self.keys(table, start), stop - start)
+            symbols[:, start:stop] = self.unpack(self.keys(table, start, clip=clip), stop - start)
         return symbols.view(f"S{symbols.shape[1]}").ravel()
 
     def has_cell(self, word: str) -> bool:
@@ -153,15 +166,15 @@ class Grid:
             index, n_cells = parse_digits(digits, self.base), self.base ** len(digits)
             width = (axis.high - axis.low) / n_cells
             low = axis.low + index * width
-            # The first cell of a constant column holds all of it.
-            is_cut = index > 0, index < n_cells - 1 and (width > 0 or index > 0)
-            conditions.append(Interval(axis.field, low, low + width, *is_cut, stored=axis.stored))
-        return Box(tuple(conditions), self.schema.named)
+            # The first cell of a constant column holds all of it, and the others are empty.
+            is_cut = index > 0, index < n_cells - 1 if width else index > 0
+            conditions.append(Interval(axis.field, low, low + width, *is_cut))
+        return Box(tuple(conditions), self.schema.named, self.is_bounded)
 
     @cached_property
     def _whole(self) -> Box:
         pairs = zip(self.schema.fields, self.axes, strict=True)
-        return Box(tuple(Interval(field, axis.low, axis.high) for field, axis in pairs))
+        return Box(tuple(Interval(own, axis.low, axis.high) for own, axis in pairs))
 
     def volume(self, words: Sequence[str]) -> float:
         """Return the share of the bounding box that some disjoint cells fill."""
@@ -197,7 +210,7 @@ def grid_from_bounds(bounds: Any, base: int) -> Grid:
 def grid_around(table: Table, bounds: Any, base: int, argument: str = "X") -> Grid:
     """Make a grid for a table, whose least and greatest values are the default bounds."""
     if bounds is None:
-        return _grid_spanning(table.schema, table.columns, base)
+        return replace(_grid_spanning(table.schema, table.columns, base), is_bounded=False)
     bounds, names = read_bounds(bounds), table.schema.names
     if isinstance(bounds, dict):
         check_names(list(bounds), names, "bounds")

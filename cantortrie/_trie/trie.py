@@ -4,7 +4,7 @@ The class checks arguments and takes the lock. Counts, single points and diverge
 overlay of recent changes, and all other queries from the merged store (see `streaming`).
 """
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,12 @@ from cantortrie._data.labels import UNLABELLED, check_same_order, read_labels
 from cantortrie._data.read import read_numeric
 from cantortrie._data.units import to_pandas, unused_name
 from cantortrie._tree.node import Node
-from cantortrie._tree.separation import class_codes
-from cantortrie._tree.store import check_word
+from cantortrie._tree.separation import Separation, class_codes
+from cantortrie._tree.store import Store, check_word
 from cantortrie._tree.tree import Tree
 from cantortrie._trie.build import TrieStore
 from cantortrie._trie.digits import Point
-from cantortrie._trie.divergence import trace
+from cantortrie._trie.divergence import trace, warn_of_single_rows
 from cantortrie._trie.embedding import Embedding, store_of_words
 from cantortrie._trie.grid import grid_around
 from cantortrie._trie.search import Corner, KeyBox, read_corner
@@ -70,11 +70,13 @@ class CantorTrie(Tree):
             Numbers, dates or durations. One-dimensional data is one column.
         labels : sequence of strings, integers or booleans, optional
         bounds : pair, list of pairs or mapping, optional
-            By default, each column's least and greatest value.
+            By default, each column's least and greatest value place the cuts, and the outer cells
+            reach to infinity. No cell reaches beyond bounds that are given.
         base : int
             From 2 to 36.
         """
-        table = read_numeric(X)
+        advice = ". cantortrie.ShortestTree takes categories and missing values"
+        table = read_numeric(X, advice=advice)
         check_same_order(X, labels, "labels")
         classes = read_labels(labels, len(table))
         return cls(TrieStore.build(grid_around(table, bounds, base), table, classes))
@@ -258,6 +260,9 @@ class CantorTrie(Tree):
         return type(self)(
             TrieStore.build(grid, old.table, old.labels, old.ids, next_id=old.next_id)
         )
+
+    def _check_separation(self, store: Store, own: int, found: Separation) -> None:
+        warn_of_single_rows(cast(TrieStore, store), own, found)
 
     def directed_divergence(
         self, a: Any, b: Any, *, max_level: int | None = None, step: str = "level"

@@ -107,7 +107,7 @@ def _survey(groups: list[DaskRows], bounds: Any, base: int) -> tuple[Grid, Table
 
     sample = concatenate([survey.sample.matched_to(schema, "Y") for survey in surveys])
     weights = np.concatenate([np.full(len(s.sample), s.n_rows / len(s.sample)) for s in surveys])
-    inside = grid.inside(sample)
+    inside = grid.within_bounds(sample)
     sample, weights = sample.take(inside), weights[inside]
     n_needed = n_rows * grid.level_length // _VALUES_IN_A_RANGE + 1
     n_ranges = max(n_needed, min(len(surveys), _USUAL_RANGES))
