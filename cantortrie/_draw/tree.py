@@ -7,9 +7,7 @@ Graphviz is imported only when a graph is asked for.
 from __future__ import annotations
 
 import html
-import re
 import struct
-import textwrap
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cantortrie._core.checks import counted
-from cantortrie._draw.style import GREY, INK, Swatch, printable, shortened
+from cantortrie._draw.style import GREY, INK, Swatch, printable, shortened, wrapped
 
 if TYPE_CHECKING:
     import graphviz
@@ -33,14 +31,14 @@ _MAX_TEXT_LENGTH = 160  # Graphviz fails on some thousands of characters, and a 
 
 _MAX_LEAVES_ABREAST = 10  # With more, a tree that is drawn downwards gets too wide for a page.
 _BAR_WIDTH, _BAR_HEIGHT = 64, 6  # In points: the bar of a node's classes is as wide as its text.
-_EDGE_WIDTH = 20  # In letters: an edge's label is about as wide as a node.
+_EDGE_WIDTH, _MAX_EDGE_LINES = 36, 4  # In letters. A wider condition pushes the nodes far apart.
 _TINT = 0.16  # The share of a set's colour in its nodes' fill, on which text must stay legible.
 _FAINT_INK = "#666666"
 
-_PNG_DPI = 120  # Letters are then 17 pixels high, and a default picture fits a screen.
+_PNG_DPI = 100  # Letters are then 14 pixels high, and a default picture fits a screen.
 # Larger bitmaps take gigabytes to make and viewers refuse them, so the drawing is scaled down.
-_PNG_MAX_INCHES = 66
-_MIN_LEGIBLE_SCALE = 0.42  # Letters are then 7 pixels high.
+_PNG_MAX_INCHES = 80
+_MIN_LEGIBLE_SCALE = 0.5  # Letters are then 7 pixels high.
 
 
 class NoRendererError(RuntimeError):
@@ -130,7 +128,8 @@ def to_graphviz(diagram: Diagram) -> graphviz.Digraph:
             # The spaces keep the symbols clear of the line. A thick edge stands for a chain.
             label = graphviz.escape(f" {_short_word(node.symbols)} ")
             if node.edge:
-                label = f"<{_table([f'<TD>{_escape(_wrapped(node.edge))}</TD>'], padding=2)}>"
+                lines = _escape("\n".join(wrapped(node.edge, _EDGE_WIDTH, _MAX_EDGE_LINES)))
+                label = f"<{_table([f'<TD>{lines}</TD>'], padding=2)}>"
             width = "2" if len(node.symbols) > 1 else None
             graph.edge(f"n{node.parent}", f"n{position}", label, penwidth=width)
     return graph
@@ -238,13 +237,6 @@ def _is_wide(diagram: Diagram) -> bool:
         depths[position] = depths[node.parent] + 1
     n_leaves = len(depths.keys() - {node.parent for node in diagram.nodes})
     return n_leaves > max(_MAX_LEAVES_ABREAST, 2 * max(depths.values()))
-
-
-def _wrapped(condition: str) -> str:
-    """Break an edge's condition into short lines, so that it does not push the nodes apart."""
-    # No line starts with a number that belongs to the sign before it.
-    joined = re.sub(r"([<>=]) ", "\\1\N{NO-BREAK SPACE}", shortened(condition, _MAX_TEXT_LENGTH))
-    return textwrap.fill(joined, _EDGE_WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def _node_label(node: DrawnNode, diagram: Diagram) -> str:

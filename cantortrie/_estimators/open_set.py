@@ -1,6 +1,6 @@
 """`OpenSetClassifier`: the shortest tree as a scikit-learn classifier."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import column_or_1d
 
-from cantortrie._data.estimator import TableEstimator, class_array, read_classes
+from cantortrie._data.estimator import TableEstimator, class_array, options_init, read_classes
 from cantortrie._data.table import Schema
 from cantortrie._shortest.tree import ShortestTree, leaf_probabilities
 
@@ -31,7 +31,7 @@ class FittedTree:
         return leaf_probabilities(self.tree.export_state())
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@options_init
 class OpenSetClassifier(ClassifierMixin, TableEstimator[FittedTree]):
     """Give each row the class whose open set holds it, in a `ShortestTree`.
 
@@ -57,6 +57,7 @@ class OpenSetClassifier(ClassifierMixin, TableEstimator[FittedTree]):
     ['y', 'o']
     """
 
+    _: KW_ONLY
     max_leaves: int | None = None
     verbose: bool | None = None
 

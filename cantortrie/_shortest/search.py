@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cantortrie._core.compiled import Floats, Mask
 from cantortrie._core.limits import check_memory
 from cantortrie._data.labels import Labels
 from cantortrie._data.ranks import RankedColumn
-from cantortrie._rules.clauses import Floats, Mask, split_lengths
+from cantortrie._rules.clauses import split_lengths
 from cantortrie._rules.histograms import round_cuts
 from cantortrie._shortest.splits import (
     BEST,

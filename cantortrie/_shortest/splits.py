@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from cantortrie._core.compiled import kernel
-from cantortrie._rules.clauses import Floats, Mask
+from cantortrie._core.compiled import Floats, Mask, kernel
 
 Counts = NDArray[np.int32]
 Rows = NDArray[np.uint32]  # Unsigned indices spare the kernels a test for negative ones.

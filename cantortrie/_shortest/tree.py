@@ -138,6 +138,8 @@ class ShortestTree(Tree):
             return replace(node, conditions=self._nodes.cell(node.word).clauses())
         condition = self._nodes.partition.last_split(node.word)
         edge = condition.rule() if isinstance(condition, Interval) else condition.shortened()
+        if edge.endswith(" or missing)"):  # A condition that stands alone needs no brackets.
+            edge = edge[1:-1]
         return replace(node, conditions=(), edge=edge)
 
     def __repr__(self) -> str:

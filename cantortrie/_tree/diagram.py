@@ -48,9 +48,8 @@ Highlights = OpenSet | Iterable[OpenSet] | Mapping[Any, OpenSet] | None
 
 _AFTER_EVERY_SYMBOL = "\U0010ffff"
 _MAX_NODES = 31  # Sixteen leaves are few enough to read on a screen without zooming.
-# An open set takes the colour of a class that clearly dominates it. Only some of its cells are
+# An open set takes the colour of a class that has most of its rows. Only some of its cells are
 # counted, so that the cost does not grow with the set.
-_MAIN_CLASS_SHARE = 0.75
 _SAMPLED_CELLS = 32
 
 
@@ -442,11 +441,11 @@ def _legend(
 
 
 def _main_class(store: Store, words: Sequence[str]) -> int:
-    """Return the position of the class that dominates some cells, or -1 if none does."""
+    """Return the position of the class that has most rows of some cells, or -1 if none has."""
     rows: Counter[int] = Counter()
     for word in words[:: len(words) // _SAMPLED_CELLS + 1]:
         rows.update(_counts_by_position(Node(store, word)))
-    return next((code for code in rows if rows[code] >= _MAIN_CLASS_SHARE * rows.total()), -1)
+    return next((code for code in rows if 2 * rows[code] > rows.total()), -1)
 
 
 def _counts_by_position(node: Node) -> dict[int, int]:

@@ -176,6 +176,8 @@ class SaturationWarning(UserWarning):
     """The first level already isolates most points, so the coding divergence says little.
 
     It is given for 20 or more distinct points, of which over half are alone in their cell.
+    `CantorTrie.minimal_open_set` gives it if over half of a class's rows have a word of their own,
+    and the first level has at least half as many cells as the class has rows.
 
     Examples
     --------

@@ -28,9 +28,8 @@ from cantortrie._trie.digits import (
     window_digits,
 )
 
-KEY_BITS = (
-    40  # Leaves 24 of 64 bits for a row number, so that one sort of integers orders the rows.
-)
+# This leaves 24 of 64 bits for a row number, so that one sort of integers orders the rows.
+KEY_BITS = 40
 # The most bits of one column in a key. With more, floating point would leave many digits uncertain.
 _BITS_A_COLUMN = 32
 _SYMBOL_CODES = np.frombuffer(SYMBOLS.encode(), dtype=np.uint8)

@@ -99,7 +99,22 @@ def new_rows(estimator):
     return cdist(rows, POINTS) if estimator.n_features_in_ == 12 else rows
 
 
-BY_VERSION = {1: of_version_1, 2: of_version_2}
+@cache
+def of_version_3():
+    # Twelve rows are too few for a split to pay.
+    frame = pd.concat([MIXED] * 10, ignore_index=True)
+    shortest = ct.ShortestTree.from_data(frame, CLASSES * 10)
+    trie = ct.CantorTrie.from_data(NUMERIC, LABELS)
+    return {
+        "shortest": shortest,
+        "shortest_set": shortest.minimal_open_set("y"),
+        "open_set_classifier": ct.OpenSetClassifier(max_leaves=4).fit(frame, CLASSES * 10),
+        "open_trie": trie,
+        "open_trie_set": trie.minimal_open_set("x", on_overlap="include"),
+    }
+
+
+BY_VERSION = {1: of_version_1, 2: of_version_2, 3: of_version_3}
 
 
 def build():
