@@ -43,11 +43,8 @@ def _take_apart(open_set: OpenSet) -> Saved:
         # A query must suit the dtypes of the rows, which the grid alone does not know.
         fields = tuple(part.field for part in store.cell("").conditions)
         saved.grid = replace(store.partition, schema=Schema(fields, store.partition.schema.named))
-    saved.totals, saved.counts, saved.n_rounded = (
-        store.counts[0],
-        None,
-        count_rounded_rows(open_set),
-    )
+    saved.totals, saved.n_rounded = store.counts[0], count_rounded_rows(open_set)
+    saved.counts = None
     with suppress(ValueError):  # The cells of a set that derives from a loaded one have no counts.
         saved.counts = open_set.export_counts()
     return saved

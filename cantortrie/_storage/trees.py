@@ -305,6 +305,7 @@ FOREST_COUNTS = record(
 
 def build_grid(saved: Saved) -> Grid:
     """Make a grid from the values of `GRID_KEYS`."""
+    require(all(f.kind != "category" for f in saved.schema.fields), "its grid has categories")
     if saved.word_length is None:
         return Grid(saved.schema, saved.bounds, saved.base, is_bounded=saved.is_bounded)
     unit_interval = (GridAxis(Fraction(0), Fraction(1)),)

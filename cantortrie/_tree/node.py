@@ -80,15 +80,7 @@ class Node:
     @property
     def parent(self) -> Node | None:
         """The node one symbol up; None for the root."""
-        store, word = self._store, self._word[:-1]
-        if not self._word:
-            return None
-        if self._index == EMPTY:
-            return Node(store, word)
-        # The cell above is the stored parent, or else lies in the same chain as this cell.
-        above = int(store.parent[self._index])
-        reaches_above = above >= 0 and store.depth[above] == len(word)
-        return Node(store, word, above if reaches_above else self._index)
+        return Node(self._store, self._word[:-1]) if self._word else None
 
     @property
     def children(self) -> tuple[Node, ...]:

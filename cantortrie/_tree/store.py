@@ -17,8 +17,8 @@ from cantortrie._tree.box import Box
 EMPTY = -1  # Stands for the stored node of a cell that holds no row.
 
 _NOT_SAVED = (
-    "this open set was loaded from a file, which holds only its cells and their counts, so that "
-    "sharing it discloses no rows. To keep everything, save the tree"
+    "this open set was loaded from a file, which holds only its cells and their counts, so "
+    "that it can be shared. To keep everything, save the tree"
 )
 
 
@@ -233,7 +233,7 @@ class SavedCells(Store):
 
     def check_has_rows(self) -> NoReturn:
         """Refuse, since the rows were not saved."""
-        raise ValueError(f"there are no rows: {_NOT_SAVED}. Use contains(X) on your own data")
+        raise ValueError(f"there are no rows: {_NOT_SAVED}. To select rows, use contains(X)")
 
 
 def check_word(word: Any, alphabet: str) -> None:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cantortrie._core.checks import check_integer, counted
 from cantortrie._core.limits import MAX_LEVELS
+from cantortrie._data.exact import exact
 from cantortrie._data.labels import UNLABELLED, check_same_order, read_labels
 from cantortrie._data.read import read_numeric
 from cantortrie._data.units import to_pandas, unused_name
@@ -179,15 +180,19 @@ class CantorTrie(Tree):
             return self._buffered.node(point.word(depth))
 
     def _read_point(self, x: Any, argument: str) -> Point:
-        """Read one point, which must lie within the bounds."""
+        """Read one point of the root's cell. A far point has the word of the nearest bound."""
         grid = self._buffered.grid
         values = grid.encoder.read_fast(x)
         if values is None:
             table = grid.read(x, argument)
             if len(table) != 1:
                 raise ValueError(f"{argument} must be one point, not {len(table)}")
-            grid.check_inside(table, argument)
-            values = tuple(column.values[0] for column in table.columns)
+            if grid.is_bounded:
+                grid.check_inside(table, argument)
+            values = tuple(
+                min(max(exact(column.values[0]), axis.low), axis.high)
+                for column, axis in zip(table.columns, grid.axes, strict=True)
+            )
         return grid.encoder.point(values)
 
     def rows_in(self, low: Any, high: Any) -> NDArray[np.int64]:

@@ -84,13 +84,17 @@ def test_missing_values_go_to_a_random_side_and_unseen_categories_with_them():
     assert len(set(leaves[0])) == 3
 
 
-@pytest.mark.parametrize("value", [1.5, "a", True])
-def test_a_column_that_varies_only_in_being_missing_splits(value):
+@pytest.mark.parametrize(
+    ("value", "rules"),
+    [
+        (1.5, ["x0 is not missing", "x0 is missing"]),
+        (True, ["x0 is not missing", "x0 is missing"]),
+        ("a", ["x0 = a", "(x0 != a or missing)"]),  # New categories go with the missing values.
+    ],
+)
+def test_a_column_that_varies_only_in_being_missing_splits(value, rules):
     tree = grow([value, None, value])
-    assert [child.cell.rule() for child in tree.root.children] == [
-        "x0 is not missing",
-        "x0 is missing",
-    ]
+    assert [child.cell.rule() for child in tree.root.children] == rules
     assert tree["1"].rows.tolist() == [1]
 
 
@@ -106,7 +110,7 @@ def test_blank_and_constant_columns_are_harmless():
 
 def test_rules_and_pictures_name_the_categories():
     tree = grow(pd.DataFrame({"dose": ["<b>", "x & y"], "ill": True}), ["p", "q"], random_state=0)
-    assert {child.cell.rule() for child in tree.root.children} == {"dose = <b>", "dose = x & y"}
+    assert {child.cell.rule() for child in tree.root.children} == {"dose = <b>", "dose != <b>"}
     assert "dose in {&lt;b&gt;, x &amp; y}" in tree.to_graphviz().source
     assert tree.minimal_open_set("p").to_frame()["cell"].tolist() == ["dose = <b>"]
     assert grow(pd.DataFrame({"ill": [False, True]}))["1"].cell.rule() == "ill = True"
@@ -170,9 +174,9 @@ def test_a_batch_of_plain_numbers_names_the_fitted_categories(measure):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_siblings_print_their_cut_alike(seed):
+def test_siblings_shorten_their_cut_alike(seed):
     X = np.random.default_rng(seed).uniform(2000, 2010, 60)
     for node in grow(X, max_depth=None, random_state=seed).walk():
         if node.children:
-            left, right = (str(child.cell) for child in node.children)
+            left, right = (child.cell.conditions[0].shortened() for child in node.children)
             assert left.split(", ")[1].rstrip("]") == right.split("(")[1].split(",")[0]

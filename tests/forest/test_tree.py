@@ -120,11 +120,12 @@ def test_a_column_gives_the_same_leaves_in_any_dtype_or_unit():
         assert np.array_equal(forest.fit(fitted).apply(asked), expected)
 
 
-def test_points_beyond_the_bounds_have_a_leaf_but_lie_in_no_open_set():
+def test_points_beyond_the_data_lie_in_the_outer_leaves():
     tree = grow(np.array([0, 10], dtype="M8[ns]"))
     beyond = np.array(["0001", "9999"], dtype="M8[D]")
     assert [tree.locate(point).word for point in beyond] == ["0", "1"]
-    assert not tree.open_set([""]).contains(beyond).any()
+    assert tree.open_set([""]).contains(beyond).all()
+    assert tree.open_set(["1"]).contains(beyond).tolist() == [False, True]
 
 
 def test_there_is_nothing_below_a_leaf():
@@ -160,7 +161,7 @@ def test_copies_share_a_partition_and_other_trees_do_not():
 
 def test_pictures_show_the_splits_in_the_units_of_the_data():
     tree = ct.PartitionTree(worked_forest_counts().store(0))
-    assert "x0 in (0.5, 5]" in tree.to_graphviz().source
+    assert "x0 in (0.5, 5]" in tree.to_graphviz(expand_pure=True).source
     only_b = tree.minimal_open_set("b")
     assert only_b.to_frame().loc[0, ["cell", "x0 low", "x0 high"]].tolist() == ["x0 > 5", 5, 7]
     assert only_b.volume == 2 / 7

@@ -4,6 +4,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+import cantortrie as ct
+
 METHODS = (
     "predict",
     "predict_proba",
@@ -35,6 +37,9 @@ def _parts(estimator):
 def _flattened(value, path, decimals):
     if isinstance(value, BaseEstimator):
         value = _parts(value)
+    if isinstance(value, ct.ShortestTree):
+        words = [node.word for node in value.walk()]
+        value = {"words": words, "counts": value.arrays.counts, "bits": value.code_length}
     if sparse.issparse(value):
         value = {"data": value.data, "indices": value.indices, "indptr": value.indptr}
     if isinstance(value, dict):

@@ -121,9 +121,11 @@ def build():
     return {name: obj for make in BY_VERSION.values() for name, obj in make().items()}
 
 
-def answers(obj):
+def answers(obj, version=max(BY_VERSION)):
     if isinstance(obj, ct.OpenSet):
-        found = [[n.word, list(n.counts.items()), n.rows.tolist()] for n in obj]
+        found = [[n.word, list(n.counts.items())] for n in obj]
+        if version == 2:  # Only that version saved a set with its rows.
+            found = [[*each, n.rows.tolist()] for each, n in zip(found, obj, strict=True)]
         found += [obj.contains(MIXED if obj.nodes[0].cell.conditions[3:] else NUMERIC).tolist()]
     elif isinstance(obj, ct.Tree):
         found = [[n.word, list(n.counts.items()), n.rows.tolist()] for n in obj.walk()]

@@ -12,6 +12,7 @@ import pytest
 
 import cantortrie as ct
 from cantortrie._storage import archive
+from cantortrie._storage.trees import STRINGS
 from tests.storage.samples import answers, build
 
 OBJECTS = build()
@@ -54,6 +55,15 @@ def arrays_in(item):
             yield item, key
         elif isinstance(part, dict | list):
             yield from arrays_in(part)
+
+
+def packed(*words):
+    return STRINGS.write([word.encode() for word in words])
+
+
+def as_categories(fields):
+    unknown = {"dtype": None, "is_native": True}
+    return [field | {"kind": "category", "source": unknown} for field in fields]
 
 
 def test_2000_truncations_and_byte_changes(tmp_path):
@@ -174,9 +184,23 @@ def test_wrong_arrays_under_right_checksums_never_reach_a_kernel(name, tmp_path)
         ("map", "state.source.filler.spreads", np.zeros_like, "not positive"),
         ("fisher", "state.borders", lambda borders: borders + 1, "does not span"),
         ("rescale", "output", lambda _: "other", "out of range"),
+        ("open_set_classifier", "state.tree.code_length", lambda _: -1.0, "out of range"),
+        ("open_set_classifier", "state.tree.nodes.counts", np.zeros_like, "did not grow"),
+        ("open_set_classifier", "state.tree.nodes.counts", lambda c: c[1:], "wrong shape"),
+        ("shortest_set", "counts", lambda counts: counts + 999, "counts are wrong"),
+        ("shortest_set", "counts", lambda counts: counts[:, 1:], "wrong shape"),
+        ("shortest_set", "splits", lambda _: None, "either a grid or splits"),
+        ("shortest_set", "splits.column", lambda column: column[1:], "incomplete|wrong shape"),
+        ("shortest_set", "words.bytes", lambda symbols: symbols + 2, "foreign symbol"),
+        ("tree_set", "words", lambda _: packed("0" * 99, "1"), "below a leaf"),
+        ("tree_set", "words", lambda _: packed("1", "00"), "out of order"),
+        ("tree_set", "words", lambda _: packed("0", "00"), "inside each other"),
+        ("trie_set", "grid.base", lambda _: 1, "out of range"),
+        ("trie_set", "grid.bounds", lambda bounds: bounds[1:], "wrong shape"),
+        ("trie_set", "grid.schema.fields", as_categories, "has categories"),
     ],
 )
-def test_an_inconsistent_estimator_is_refused_with_its_fault(tmp_path, name, path, change, cause):
+def test_an_inconsistent_record_is_refused_with_its_fault(tmp_path, name, path, change, cause):
     record, (*outer, key) = record_of(name, tmp_path), path.split(".")
     holder = reduce(getitem, outer, record)
     holder[key] = change(holder[key])

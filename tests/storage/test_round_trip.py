@@ -50,7 +50,7 @@ def test_a_file_has_the_current_version_and_each_version_has_samples(tmp_path):
 @pytest.mark.parametrize("name", OBJECTS)
 def test_the_files_of_every_version_open(name):
     (path,) = Path(__file__).parent.glob(f"version*/{name}.zip")
-    found = answers(ct.load(path))
+    found = answers(ct.load(path), version_of(path))
     expected = json.loads(path.with_name("answers.json").read_text())[name]
     if isinstance(expected[0], dict):  # Options may have been added since.
         assert expected.pop(0).items() <= found.pop(0).items()
@@ -76,7 +76,7 @@ def test_a_loaded_trie_goes_on_as_the_original_does(again, first, later, base):
 
 
 @pytest.mark.parametrize("words", [[], [""], ["00", "01", "1" * 2000]])
-def test_an_open_set_keeps_its_words_and_the_rows_that_it_saw(again, words):
+def test_an_open_set_keeps_its_words_and_the_counts_that_it_saw(again, words):
     trie = ct.CantorTrie.from_data([0.1, 0.3, 0.9], list("aab"), bounds=(0, 1))
     saved = trie.open_set(words)
     trie.insert(0.2, "c")
@@ -84,7 +84,7 @@ def test_an_open_set_keeps_its_words_and_the_rows_that_it_saw(again, words):
     loaded = again(saved)
     assert loaded == saved
     assert loaded.words == tuple(words)
-    assert loaded.rows.tolist() == {0: [], 1: [0, 1, 2], 3: [0, 1]}[len(words)]
+    assert [node.mass for node in loaded] == {0: [], 1: [3], 3: [1, 1, 0]}[len(words)]
     assert loaded.to_frame().equals(saved.to_frame())
     assert loaded.to_sql() == saved.to_sql()
 

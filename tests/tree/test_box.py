@@ -44,7 +44,7 @@ def region(*conditions):
 
 
 def above(name, cut, missing=None):
-    return Interval(Field(name), Fraction(cut), Fraction(9), True, False, missing, in_full=True)
+    return Interval(Field(name), Fraction(cut), Fraction(9), True, False, missing)
 
 
 def choice(chosen, others, missing=None):
@@ -158,7 +158,7 @@ def test_a_float_stands_for_its_decimal(data, width, is_low, missing):
     frame = pd.DataFrame({"x": np.array([*near, np.inf, -np.inf, np.nan], dtype=first.dtype)})
     cut = Fraction(str(first)) * (1 + Fraction(data.draw(st.integers(-1, 1)), 10**30))
     field = read_table(frame).columns[0].field
-    box = region(Interval(field, cut, cut, is_low, not is_low, missing, in_full=True))
+    box = region(Interval(field, cut, cut, is_low, not is_low, missing))
     compare = operator.gt if is_low else operator.le
     passes = [
         bool(missing)

@@ -28,15 +28,15 @@ def test_frames():
     frame = trie.minimal_open_set("a").to_frame()
     assert list(frame) == ["word", "depth", "cell", "mass", "a", "b", "x0 low", "x0 high"]
     assert frame.to_numpy().tolist() == [
-        ["00", 2, "x0 <= 2", 1, 1, 0, 0.0, 2.5],
-        ["1", 1, "x0 > 5", 1, 1, 0, 5.0, 10.0],
+        ["00", 2, "0 <= x0 <= 2.5", 1, 1, 0, 0.0, 2.5],
+        ["1", 1, "5 < x0 <= 10", 1, 1, 0, 5.0, 10.0],
     ]
 
 
 def test_text_of_a_box():
     embedding = ct.Embedding({"age": (0, 100), "net pay": (0, 10)})
     box = embedding.cell("10")
-    assert box.clauses() == ("age > 50", "net pay <= 5")
+    assert box.clauses() == ("50 < age <= 100", "0 <= net pay <= 5")
     assert list(map(str, box.narrowed_from(embedding.cell("1")))) == ["net pay in [0, 5]"]
     assert box.to_query() == "age > 50 and age <= 100 and `net pay` >= 0 and `net pay` <= 5"
     assert box.to_sql() == '"age" > 50 AND "age" <= 100 AND "net pay" >= 0 AND "net pay" <= 5'

@@ -100,7 +100,7 @@ def test_table_and_counts_come_from_the_left_operand():
     assert table.to_dict("list") == {
         "word": ["00", "10"],
         "depth": [2, 2],
-        "cell": ["x0 <= 0.2", "0.5 < x0 <= 0.75"],
+        "cell": ["0 <= x0 <= 0.25", "0.5 < x0 <= 0.75"],
         "mass": [2, 0],
         "b": [1, 0],
         "mass_": [1, 0],

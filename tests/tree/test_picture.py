@@ -5,11 +5,10 @@ from hypothesis import strategies as st
 
 import cantortrie as ct
 from cantortrie._tree import diagram as picture
-from cantortrie._tree.diagram import diagram
 
 
-def drawn(tree, highlight=None, *, root="", max_depth=None, max_nodes=200):
-    nodes = diagram(tree.export_state(), highlight, root, max_depth, max_nodes).nodes
+def drawn(tree, highlight=None, *, root="", max_depth=None, max_nodes=200, expand_pure=False):
+    nodes = tree._diagram(highlight, root, max_depth, max_nodes, expand_pure).nodes
     return {node.word: node for node in nodes}
 
 
@@ -121,6 +120,7 @@ def test_the_work_follows_the_picture_and_not_the_tree(monkeypatch):
         ({"max_nodes": 0}, ValueError, "max_nodes must be at least 1"),
         ({"max_nodes": 2.5}, TypeError, "max_nodes must be an integer"),
         ({"max_depth": -1}, ValueError, "max_depth must be at least 0"),
+        ({"expand_pure": "yes"}, TypeError, "expand_pure"),
         ({"root": 1}, TypeError, "root must be a word"),
         ({"root": "02"}, ValueError, "2"),
         ({"highlight": "01"}, TypeError, r"holds str. tree.open_set\(words\)"),
@@ -145,3 +145,54 @@ def test_a_folded_picture_shows_the_heaviest_cell_of_each_set():
     lines = trie.to_text(sets, max_nodes=60).splitlines()
     for name in sets:
         assert any(f"  * {name}" in line for line in lines)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("max_nodes", [9, 31, 5000])
+@pytest.mark.parametrize("kind", ["trie", "trie of base 3", "random"])
+def test_no_node_is_drawn_under_a_pure_one(kind, max_nodes, seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(80, 2)) ** 3
+    labels = X[:, 0] + random.normal(size=80) / 9 > 0
+    if kind == "random":
+        tree = ct.PartitionTree.from_data(X, labels, max_depth=None, random_state=seed)
+    else:
+        tree = ct.CantorTrie.from_data(X, labels, base=2 if kind == "trie" else 3)
+    for highlight in None, tree.minimal_open_set(True):
+        nodes = drawn(tree, highlight, max_nodes=max_nodes)
+        assert not any(tree[word[:-1]].is_pure for word in nodes if word)
+        n_stored = len(nodes.keys() & {node.word for node in tree.walk()})
+        assert n_stored + sum(node.hidden_nodes for node in nodes.values()) == tree.n_nodes
+
+
+def test_nodes_go_where_the_rows_are_mixed():
+    # The left half has ten times the rows, but only one that is not of its commonest class.
+    values = [*np.linspace(0, 0.5, 60), 0.55, 0.6, 0.7, 0.8, 0.9, 0.95]
+    trie = unit_trie(values, ["b", *"a" * 59, *"ababab"])
+    assert list(drawn(trie, max_nodes=5)) == ["", "0", "1", "10", "11"]
+
+
+def test_expand_pure_opens_pure_nodes_after_the_mixed_ones():
+    trie = unit_trie([0.1, 0.3, 0.4, 0.6, 0.9], list("aaaab"))
+    closed = drawn(trie)
+    assert list(closed) == ["", "0", "1", "10", "11"]
+    assert closed["0"].hidden_nodes == 4
+    assert list(drawn(trie, expand_pure=True, max_nodes=5)) == list(closed)
+    assert list(drawn(trie, expand_pure=True)) == [node.word for node in trie.walk()]
+    assert "hidden" in trie.to_text()
+    assert "hidden" not in trie.to_text(expand_pure=True)
+    assert trie.to_graphviz(expand_pure=True).source.count(" -> ") == trie.n_nodes - 1
+
+
+def test_a_pure_top_is_opened():
+    trie = unit_trie([0.1, 0.3, 0.9], list("aab"))
+    assert list(drawn(trie, root="0")) == ["0", "00", "01"]
+
+
+def test_a_closed_pure_node_is_marked_for_the_cells_in_it():
+    trie = unit_trie([0.1, 0.3, 0.9], list("aab"))
+    cells = trie.open_set(["000", "01"])
+    node = drawn(trie, cells)["0"]
+    assert (node.highlights, node.hidden_cells) == ((0,), 2)
+    opened = drawn(trie, cells, expand_pure=True)
+    assert [word for word, node in opened.items() if node.highlights] == ["000", "01"]

@@ -86,7 +86,7 @@ def test_a_date_is_the_same_in_any_unit():
     embedding = ct.Embedding.from_data(days)
     forms = [days, days.astype("M8[ns]"), pd.Series(days), days.tolist()]
     assert [embedding.encode(form, 4) for form in forms] == [["0000", "0011", "1111"]] * 4
-    assert str(embedding.cell("0001")) == "x0 in (2020-01-01T12:00:00, 2020-01-02]"
+    assert str(embedding.cell("0001")) == "2020-01-01T12:00:00 < x0 <= 2020-01-02"
     assert embedding == ct.Embedding([(dt.date(2020, 1, 1), pd.Timestamp("2020-01-09"))])
 
 
@@ -107,7 +107,9 @@ def test_bounds_make_an_equal_embedding():
 
 def test_a_narrow_cell_prints_its_two_ends_apart():
     box = ct.Embedding([(1.7e18, 1.7e18 + 1024)]).cell("0" * 9 + "1")
-    assert str(box) == "x0 in (1700000000000000000.9766, 1700000000000000001.9531]"
+    assert str(box) == "x0 in (1700000000000000000.9765625, 1700000000000000001.953125]"
+    (side,) = box.conditions
+    assert side.shortened() == "x0 in (1700000000000000000.9766, 1700000000000000001.9531]"
 
 
 @pytest.mark.parametrize(
