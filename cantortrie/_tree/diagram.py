@@ -265,13 +265,16 @@ def _choose_nodes(
     the most rows. Nodes are opened one at a time, in the order of ``priority``.
     """
 
-    def priority(word: str) -> tuple[bool, int, bool, int, int, str]:
-        """Open the paths to marked words first, and of those the nodes that are most mixed."""
+    def priority(word: str) -> tuple[bool, bool, int, int, int, str]:
+        """Open the paths to marked words first, and of those the nodes that are most mixed.
+
+        Each set's heaviest cell goes before all, or a picture might show no cell of the set.
+        """
         leads_to_mark = any(_below(words, word) for words in marked)
         leads_to_heaviest = any(each.startswith(word) and each != word for each in heaviest)
         counts = nodes[word].counts.values()
         mass, minority = sum(counts), sum(counts) - max(counts, default=0)
-        return not leads_to_mark, -minority, not leads_to_heaviest, -mass, len(word), word
+        return not leads_to_heaviest, not leads_to_mark, -minority, -mass, len(word), word
 
     children: dict[str, list[str]] = {root: []}
     closed = [priority(root)]  # A heap of the drawn nodes that have not been opened.
