@@ -38,7 +38,7 @@ def draw_tree(folder):
     iris = load_iris(as_frame=True)
     petals, species = iris.data.filter(like="petal"), iris.target_names[iris.target]
     tree = ct.PartitionTree.from_data(petals, species, max_depth=2, random_state=3)
-    tree.render(folder / "mass-tree.svg")
+    tree.render(folder / "mass-tree.svg", expand_pure=True)
 
 
 def draw_density(folder):
