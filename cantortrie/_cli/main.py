@@ -106,9 +106,15 @@ def _add_compare(commands: Any) -> None:
     add("--excess", metavar="GROUP", help="list only the regions where this group is in excess")
     level = partial(_whole_number, least=1, most=MAX_LEVELS)
     add("--max-level", type=level, metavar="K", help="halve each column at most K times")
-    add_output("--draw", type=Path, metavar="OUT.svg", help="draw the tree as SVG, PNG or PDF")
+    add_output(
+        "--draw", type=Path, metavar="OUT.svg", help="draw the shortest tree as SVG, PNG or PDF"
+    )
     add_output("--plot", type=Path, metavar="OUT.png", help="plot the regions as SVG, PNG or PDF")
-    add_output("--open-sets", action="store_true", help="show the exact trie and its open sets")
+    add_output(
+        "--open-sets",
+        action="store_true",
+        help="add the exact trie's open sets and the test's details; --draw then draws that trie",
+    )
 
 
 def _add_explore(commands: Any) -> None:

@@ -20,7 +20,7 @@ from cantortrie._draw.style import CLASS_COLOURS
 from cantortrie._draw.tree import NoRendererError, render_graph
 from cantortrie._report.compare import to_fragment, to_page, to_text
 from cantortrie._report.json import to_dict
-from cantortrie._report.wording import Origin, identifier_warning
+from cantortrie._report.wording import Origin, group_names, identifier_warning
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -384,9 +384,10 @@ def plot_image(study: Study, image_format: str) -> bytes:
 
 
 def tree_image(study: Study, image_format: str) -> bytes:
-    """Render the shortest tree of the groups, with each leaf in the colour of its commonest."""
+    """Render the shortest tree of the groups, with each group's open set in its colour."""
     tree = study.tree
-    sets = {f"mostly {group}": tree.minimal_open_set(group) for group in tree.classes}
+    named = zip(group_names(tree.classes), tree.classes, strict=True)
+    sets = {f"mostly {name}": tree.minimal_open_set(group) for name, group in named}
     # With more groups than colours, the bars in the nodes say more than the sets would.
     is_coloured = tree.n_leaves > 1 and len(sets) <= len(CLASS_COLOURS)
     highlight = {name: each for name, each in sets.items() if each} if is_coloured else None

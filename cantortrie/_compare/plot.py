@@ -171,7 +171,7 @@ def _effect_panels(study: Study) -> Iterator[_Panel]:
         top = study.regions[0] if study.regions else None
         if top and top.effects and wording.effect_subject(top.effects[0]) == subject:
             inside, outside = top.effects
-            effects.append((f"{inside.group}, flattered: {top.among}", inside))
+            effects.append((f"{inside.group}, overstated: {top.among}", inside))
             effects.append((f"{inside.group}, elsewhere", outside))
         if all(math.isnan(each.difference) for _, each in effects):
             continue

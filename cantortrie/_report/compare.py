@@ -87,10 +87,10 @@ def _blocks(
     yield from _imbalance(study)
     yield Heading("Separating the groups")
     yield _shortest_tree(study)
-    if len(study.groups) == 2 and not open_sets:
-        yield from _divergence_in_brief(study, study.pairs[0])
     if images:
         yield Picture(images[1], "The shortest tree of the groups")
+    if len(study.groups) == 2 and not open_sets:
+        yield from _divergence_in_brief(study, study.pairs[0])
     # Testing every pair of many groups is costly, so only the command and the page do it.
     if len(study.groups) > 2 and (open_sets or ((origin or images) and not study.is_by_reference)):
         yield Heading("Pairs")
@@ -255,7 +255,7 @@ def _region(study: Study, region: Region) -> Iterator[Line]:
         there, elsewhere = map(_estimate, region.effects)
         text = f"{_effect_name(region.effects[0])}: {there} where {region.among}, and {elsewhere}"
         yield Line(
-            "", f"{text} elsewhere. The first is flattered, since the rule was searched for."
+            "", f"{text} elsewhere. The first is overstated, since the rule was searched for."
         )
 
 
@@ -331,7 +331,8 @@ def _test(study: Study, *, in_full: bool) -> Iterator[Line]:
     pooled = ", with the blocks pooled" if study.design.n_blocks > 1 else ""
     n_sampled = study.design.n_sampled
     if in_full:
-        yield Line("Code gain", f"{own.gain:,.2f} bits{pooled}")
+        sample = ", in the sample" if n_sampled else ""
+        yield Line("Code gain", f"{own.gain:,.2f} bits{pooled}{sample}")
     if n_sampled:
         sampled = f"the permutations, which also test the columns, are of {n_sampled:,} rows"
         counts = f"regions and distances are counted on all {sum(study.groups.values()):,}"
@@ -374,50 +375,65 @@ def _count_rows(study: Study, origin: Origin | None) -> tuple[int, int]:
 
 
 def _shortest_tree(study: Study) -> Line:
+    """Give the tree's leaves and savings, and a caveat where they seem to oppose the verdict."""
     tree, design = study.tree, study.design
-    if tree.n_leaves == 1:
-        return Line("Tree", "the shortest tree is one leaf, since no split saves bits")
     gain, total = tree.code_gain, tree.code_gain + tree.code_length
-    saving = f"{gain:,.0f} of the {total:,.0f} bits" if gain >= 1 else "none of the bits"
-    # The tree takes each row by itself, so it is no test of a design.
-    scope = " of the sample" if design.n_sampled else ""
-    scope += ", ignoring the blocks" if design.n_blocks > 1 else ""
-    scope += ", ignoring the units" if design.n_units else ""
-    leaves = counted(tree.n_leaves, "leaf", "leaves")
-    return Line("Tree", f"the shortest tree has {leaves}, and saves {saving} in the labels{scope}")
+    saves_bits = tree.n_leaves > 1 and gain >= 1
+    text = "the shortest tree"
+    text += " of the sample" if design.n_sampled else ""
+    text += f" on the outcome{'s' * (len(design.outcomes) > 1)}" if design.outcomes else ""
+    text += f" has {counted(tree.n_leaves, 'leaf', 'leaves')}, and saves "
+    text += f"{gain:,.0f} of the {total:,.0f} bits in the labels" if saves_bits else "no bits"
+    # The tree takes each row by itself, so it can save bits that a design's test rightly discounts.
+    ignored = ["blocks"] * (design.n_blocks > 1) + ["units"] * bool(design.n_units)
+    if ignored:
+        text += f"; it ignores the {' and the '.join(ignored)}"
+    if study.verdict.differ and not saves_bits:
+        text += "; the test is more sensitive"
+    elif saves_bits and not study.verdict.differ:
+        text += "; the verdict does not rest on it"
+    return Line("Tree", text)
 
 
-def _is_informative(pair: Pair) -> bool:
-    """Tell whether a pair has a coding divergence that is finite and not saturated."""
+def _why_uninformative(pair: Pair) -> str:
+    """Say in a word why a pair's coding divergence tells nothing, or return "" if it does tell."""
     own = pair.divergence
-    return not isinstance(own, str) and math.isfinite(own.value) and not own.is_saturated
+    if isinstance(own, str):
+        return "none"
+    if math.isinf(own.value):
+        return "infinite"
+    return "saturated" if own.is_saturated else ""
 
 
-def _divergence_in_brief(study: Study, pair: Pair) -> Iterator[Line]:
-    if _is_informative(pair):
-        part = _part_taken(study, pair)
-        text = f"coding divergence {_divergence(pair)} ({_DIVERGENCE_MEANING})"
-        yield Line("Trie", text + (part and f", on {part}"))
+def _divergence_in_brief(study: Study, pair: Pair) -> Iterator[Note]:
+    if not _why_uninformative(pair):
+        counts = zip(_counts_taken(study, pair), ("columns", "rows"), strict=True)
+        part = " and ".join(
+            f"{n:,} of {total:,} {noun}" for (n, total), noun in counts if n < total
+        )
+        text = f"Coding divergence: {_divergence(pair)} ({_DIVERGENCE_MEANING})"
+        yield Note(text + (part and f", on {part}"))
 
 
 def _table_of_pairs(pairs: Sequence[Pair], is_html: bool, open_sets: bool) -> Iterator[Block]:
     is_brief, rows = not (is_html or open_sets), []
-    has_divergence = open_sets or any(map(_is_informative, pairs))
+    is_tested = any(pair.analysis for pair in pairs)
+    has_divergence = open_sets or not all(map(_why_uninformative, pairs))
+    if not (is_tested or has_divergence):
+        return
     for pair in pairs:
         test = (f"{pair.analysis.distance:.2f}", _adjusted_pvalue(pair)) if pair.analysis else ()
         if pair.analysis and pair.analysis.verdict.n_permutations == 1:
             test = "", "no shared block"
-        divergence = _divergence(pair) if open_sets or _is_informative(pair) else ""
-        if test or divergence:
-            rows.append((_pair_name(pair), *test, *[divergence] * has_divergence))
-    tested = ("Distance", "p (Holm)") if pairs and pairs[0].analysis else ()
+        divergence = ("" if open_sets else _why_uninformative(pair)) or _divergence(pair)
+        rows.append((_pair_name(pair), *test, *[divergence] * has_divergence))
+    tested = ("Distance", "p (Holm)") if is_tested else ()
     header = "Pair", *tested, *[f"Coding divergence ({_DIVERGENCE_MEANING})"] * has_divergence
     yield ReportTable(header, rows, max_rows=_MAX_PAIRS if is_brief else None)
-    if is_brief and rows:
-        rest = f"{len(rows) - _MAX_PAIRS:,} more pairs, and " if len(rows) > _MAX_PAIRS else ""
-        yield Note(
-            f"For {rest}the cells, use --open-sets. For one pair's regions, use --groups A B."
-        )
+    if is_brief:
+        n_more = len(rows) - _MAX_PAIRS
+        rest = f"For {counted(n_more, 'more pair')}, use --open-sets. " if n_more > 0 else ""
+        yield Note(f"{rest}For one pair's regions, use --groups A B.")
 
 
 def _pair_in_full(study: Study, pair: Pair) -> Iterator[Block]:
@@ -466,27 +482,24 @@ def _divergence(pair: Pair) -> str:
     return f"{own.value:.6g} = {parts}{cap}"
 
 
-def _part_taken(study: Study, pair: Pair) -> str:
-    """Say what a divergence rests on, if that is less than the test does."""
+def _counts_taken(study: Study, pair: Pair) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Count the columns and the rows of a divergence, each beside those that the test has."""
     own = pair.divergence
-    if isinstance(own, str):
-        return ""
-    n_columns, n_rows = len(own.bounds), sum(side.rows for side in own.open_sets)
+    assert not isinstance(own, str)
     all_columns = len(study.design.outcomes or study.design.columns)
     all_rows = sum(study.groups[group] for group in pair.groups)
-    if (n_columns, n_rows) == (all_columns, all_rows):
-        return ""
-    columns, rows = f"{n_columns:,} of {all_columns:,}", f"{n_rows:,} of {all_rows:,}"
-    return f"the numeric columns ({columns}) and the complete rows ({rows})"
+    return (len(own.bounds), all_columns), (sum(side.rows for side in own.open_sets), all_rows)
 
 
 def _caveats(study: Study, pair: Pair) -> Iterator[Line]:
-    """Say what limits a divergence."""
+    """Say what a divergence rests on, if that is less than the test does, and what limits it."""
     own = pair.divergence
     if isinstance(own, str):
         return
-    n_columns = len(own.bounds)
-    yield Line("Taken on", _part_taken(study, pair))
+    (n_columns, all_columns), (n_rows, all_rows) = _counts_taken(study, pair)
+    if (n_columns, n_rows) != (all_columns, all_rows):
+        columns, rows = f"{n_columns:,} of {all_columns:,}", f"{n_rows:,} of {all_rows:,}"
+        yield Line("Taken on", f"the numeric columns ({columns}) and the complete rows ({rows})")
     if own.shared_points:
         points = counted(own.shared_points, "point")
         yield Line("Note", f"The groups share {points}, which no cell can separate.")

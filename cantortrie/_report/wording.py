@@ -116,7 +116,8 @@ class Origin:
         numeric = [name for name in names if name not in categorical]
         kinds = [listed(numeric, spell=str)] if numeric else []
         kinds += [f"as categories: {listed(categorical, spell=str)}"] if categorical else []
-        yield Line("Columns", "; ".join(kinds), break_after=", ")
+        for at, kind in enumerate(kinds):
+            yield Line("" if at else "Columns", kind, break_after=", ")
         by_reason = defaultdict(list)
         for each in self.columns_left_out:
             by_reason[each.reason].append(each.name)

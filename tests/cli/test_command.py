@@ -13,13 +13,39 @@ from sklearn import datasets
 THREE_GROUPS = "x,g\n1,a\n2,a\n3,b\n100,c\n"
 
 
+def text_of(picture):
+    return " ".join(" ".join(ElementTree.parse(picture).getroot().itertext()).split())
+
+
 def test_the_main_command_reports_and_draws_iris(report, tmp_path):
-    text = report("--example", "iris", "--draw", tmp_path / "iris.svg")
+    picture, names = tmp_path / "iris.svg", ("setosa", "versicolor", "virginica")
+    text = report("--example", "iris", "--draw", picture)
     assert "setosa against versicolor 1.00 7.9e-26 0.56 = 0.24 + 0.32" in text
-    assert "code length 124" in text
+    assert "Tree the shortest tree has" in text
     assert [path.name for path in tmp_path.iterdir()] == ["iris.svg"]
-    drawn = "".join(ElementTree.parse(tmp_path / "iris.svg").getroot().itertext())
-    assert all(f"only {name}" in drawn for name in ("setosa", "versicolor", "virginica"))
+    assert all(f"mostly {name}" in text_of(picture) for name in names)
+
+    assert "code length 124" in report("--example", "iris", "--draw", picture, "--open-sets")
+    assert all(f"only {name}" in text_of(picture) for name in names)
+
+
+def test_the_drawn_tree_takes_categories_and_missing_values(report, write, tmp_path):
+    path = write("colour,g\n" + "red,1\nblue,2\n,2\n" * 20)
+    report(path, "--by", "g", "--draw", tmp_path / "tree.svg")
+    drawn = text_of(tmp_path / "tree.svg")
+    assert all(part in drawn for part in ("colour = red", "or missing", "mostly group 2"))
+
+
+def test_pairs_have_a_divergence_only_if_some_pair_s_tells_something(report, write):
+    text = report(write("x,g\n1,a\n2,a\n2,b\n3,b\n8,c\n9,c\n"), "--by", "g")
+    assert "a against b 0.00 1 infinite a against c" in text
+    text = report(write("x,g\n" + "1,a\n1,b\n1,c\n2,a\n2,b\n2,c\n"), "--by", "g")
+    assert "p (Holm) a against b" in text
+    # Seven groups are too many to test in pairs, so nothing would be left in the table.
+    rows = "".join(f"1,{name}\n2,{name}\n" for name in "abcdefg")
+    assert "Pair" not in report(write("x,g\n" + rows), "--by", "g")
+    rows = "".join(f"{at},{name}\n" for at, name in enumerate("abcdefg" * 2))
+    assert "For 6 more pairs, use --open-sets." in report(write("x,g\n" + rows), "--by", "g")
 
 
 def test_two_chosen_groups_stand_at_the_top_level(result):
@@ -48,7 +74,8 @@ def test_shared_points_are_counted_capped_and_worked_around(result, report, writ
         (["00"], 1),
         (["1"], 1),
     ]
-    text = report(path, "--by", "g")
+    assert "divergence" not in report(path, "--by", "g")
+    text = report(path, "--by", "g", "--open-sets")
     assert "infinite; 11.5 capped at level 10" in text
     assert "share 1 point," in text
 
@@ -73,7 +100,8 @@ def test_neighbouring_values_stay_apart(result, write, pair):
 
 def test_the_report_says_what_was_left_out_and_why(report, write):
     path = write("x,note,void,g\n1,,,a\n2,hi,,b\nNA,ho,,b\n4,hu,,\n")
-    text = report(path, "--by", "g")
+    assert "on 1 of 2 columns and 2 of 3 rows" in report(path, "--by", "g")
+    text = report(path, "--by", "g", "--open-sets")
     assert "3 of 4 used, 2 of them with missing values" in text
     assert "the numeric columns (1 of 2) and the complete rows (2 of 3)" in text
     assert "(line 5): no group in 'g'" in text
@@ -85,8 +113,10 @@ def test_saturation_is_a_note(report, write):
     rows = np.random.default_rng(0).random((30, 20))
     lines = [",".join([*map(str, row), "ab"[i % 2]]) for i, row in enumerate(rows)]
     path = write("\n".join([",".join([*(f"x{i}" for i in range(20)), "g"]), *lines]))
-    assert "Saturated: with 20 columns" in report(path, "--by", "g")
-    assert "Saturated" not in report(path, "--by", "g", "--columns", "x0")
+    assert "divergence" not in report(path, "--by", "g")
+    assert "Saturated: with 20 columns" in report(path, "--by", "g", "--open-sets")
+    assert "Coding divergence" in report(path, "--by", "g", "--columns", "x0")
+    assert "Saturated" not in report(path, "--by", "g", "--columns", "x0", "--open-sets")
 
 
 def test_names_cannot_send_codes_to_the_terminal(report, write):
@@ -115,7 +145,11 @@ def test_names_cannot_send_codes_to_the_terminal(report, write):
         (THREE_GROUPS, "--by g --categorical y", "--categorical: there is no column 'y'"),
         (THREE_GROUPS, "--by g --plot regions", "must end in .svg, .png or .pdf"),
         (THREE_GROUPS, "--by g --plot nowhere/regions.png", "nowhere"),
-        (THREE_GROUPS, "--by g --categorical x --draw t.svg", "numbers or dates; use --plot"),
+        (
+            THREE_GROUPS,
+            "--by g --categorical x --draw t.svg --open-sets",
+            "dates; leave out --open",
+        ),
         (THREE_GROUPS, "--by g --encoding klingon", "not a known text encoding"),
         (THREE_GROUPS, "--by g --thousands .", "both decimals and thousands"),
         (THREE_GROUPS, "--by g --draw tree.doc", "tree.doc"),
@@ -170,18 +204,21 @@ def test_magic_has_its_known_divergence(result, data_folder):
 )
 def test_public_data_is_reported_and_drawn(report, data_folder, tmp_path, name, phrase):
     picture = tmp_path / "tree.svg"
-    assert phrase in report(data_folder / f"{name}.csv", "--by", "label", "--draw", picture)
-    assert ElementTree.parse(picture).getroot().tag.endswith("svg")
+    arguments = data_folder / f"{name}.csv", "--by", "label", "--draw", picture
+    for flags, expected in ([], "the shortest tree has"), (["--open-sets"], phrase):
+        assert expected in report(*arguments, *flags)
+        assert ElementTree.parse(picture).getroot().tag.endswith("svg")
+        picture.unlink()
 
 
-def test_the_open_sets_take_one_line_each_unless_asked_for(run, report):
+def test_the_open_sets_and_the_test_s_details_show_only_if_asked_for(run, report):
     _, out, _ = run("--example", "iris")
-    assert len(out.splitlines()) < 40
-    assert out.count("code length") == 6
-    assert "Heaviest" not in out
-    assert "Words 0000 0100 1100 Heaviest 0100, 30 rows" in report(
-        "--example", "iris", "--open-sets"
-    )
+    assert len(out.splitlines()) < 32
+    assert not any(part in out for part in ("code length", "Heaviest", "Code gain", "permutations"))
+    text = report("--example", "iris", "--open-sets")
+    assert text.count("code length") == 6
+    assert "Words 0000 0100 1100 Heaviest 0100, 30 rows" in text
+    assert all(part in text for part in ("Code gain", "1,000 permutations", "the shortest tree"))
 
 
 def test_the_verdict_says_what_it_passes_over(run, write):
@@ -194,7 +231,7 @@ def test_the_verdict_says_what_it_passes_over(run, write):
 def test_no_output_is_written_if_another_cannot_be_made(run, write, tmp_path):
     page = tmp_path / "page.html"
     page.write_text("old")
-    arguments = write("x,g\nu,a\nv,b\n"), "--by", "g", "--html", page
+    arguments = write("x,g\nu,a\nv,b\n"), "--by", "g", "--html", page, "--open-sets"
     assert run(*arguments, "--draw", tmp_path / "t.svg")[0] == 1
     assert page.read_text() == "old"
     assert run(*arguments)[0] == 0

@@ -110,7 +110,10 @@ def test_categories_alone_are_tested_and_plotted_by_name(report, result, write, 
     path = write("colour,g\n" + "red,a\nblue,b\n" * 10)
     text = report(path, "--by", "g", "--plot", tmp_path / "regions.svg")
     assert "colour = blue a: 0% (0 of 10), b: 100% (10 of 10) b in excess" in text
-    assert "Coding divergence: none, since no column holds numbers or dates" in text
+    assert "the shortest tree has 2 leaves" in text
+    assert "divergence" not in text
+    in_full = report(path, "--by", "g", "--open-sets")
+    assert "Coding divergence: none, since no column holds numbers or dates" in in_full
     assert ElementTree.parse(tmp_path / "regions.svg").getroot().tag.endswith("svg")
     assert "colour = blue" in (tmp_path / "regions.svg").read_text()
     assert result(path, "--by", "g")["coding_divergence"] is None
@@ -123,7 +126,9 @@ def test_a_group_with_no_complete_row_is_still_tested(report, write, incomplete,
     path = write("x,y,g\n" + "2,3,a\n3,3,c\n" * 10 + incomplete * 5)
     text = report(path, "--by", "g")
     assert text.startswith("The groups differ")
-    assert f" none, since every row of group 'b' lacks a value {where}" in text
+    assert re.search(r"a against b 1.00 \S+ none c against b", text)
+    in_full = report(path, "--by", "g", "--open-sets")
+    assert f" none, since every row of group 'b' lacks a value {where}" in in_full
     assert re.search(r"a against c 1.00 0.00\d+ 4 = 2 \+ 2", text)
 
 

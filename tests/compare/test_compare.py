@@ -355,4 +355,5 @@ def test_dates_name_groups_and_the_report_owns_up_to_saturation():
     days = pd.to_datetime(["2024-01-02", "2024-01-01"] * 15)
     result = ct.compare(np.random.default_rng(0).normal(size=(30, 30)), by=days, n_resamples=9)
     assert result.groups == {"2024-01-01": 15, "2024-01-02": 15}
-    assert "Saturated" in repr(result)
+    assert "divergence" not in repr(result)
+    assert "Saturated" in result.to_html(open_sets=True)

@@ -84,7 +84,7 @@ def test_only_a_clear_verdict_of_no_difference_stops_early():
     alike = ct.compare(X, Y, random_state=0)
     assert alike.n_labellings < 1000
     assert alike.pvalue > 0.1
-    assert "enough to settle the verdict" in str(alike)
+    assert "enough to settle the verdict" in alike.to_html(open_sets=True)
     assert alike.to_dict()["least_pvalue"] == pytest.approx(0.001 / 0.9)
     assert ct.compare(X, Y, alpha=0.5, random_state=0).n_labellings == 1000
     assert ct.compare(X, Y + 0.4, random_state=0).n_labellings == 1000

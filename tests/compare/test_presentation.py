@@ -20,11 +20,10 @@ def test_the_report_says_whether_how_much_and_where():
     assert text.startswith("The groups differ: p = 0.0011 Distance 1.00 ")
     assert "x0 > 10 group 0: 0% (0 of 10), group 1: 100% (10 of 10) group 1 in excess" in text
     assert "x0 1.00 p = 0.0011 median 4.5 to 24.5" in text
-    places = [
-        text.index(part) for part in ("Region 1", "Changed", "Code gain", "Coding divergence")
-    ]
+    places = [text.index(part) for part in ("Region 1", "Changed", "Tree", "Coding divergence")]
     assert places == sorted(places)
-    assert f"Code gain {result.statistic:.2f} bits" in text
+    assert not any(part in text for part in ("Code gain", "permutations", "open set"))
+    assert f">{result.statistic:.2f} bits<" in result.to_html(open_sets=True)
     assert "Omitted 1 row with missing values" in text
     assert "Coding divergence: 0.2 " in text
 
@@ -38,11 +37,49 @@ def test_the_best_region_is_marked_if_none_is_significant(data_folder):
 
 
 def test_alike_groups_show_no_region():
-    text = words(ct.compare([1, 2, 3, 4, 5], [1, 2, 3, 4, 5]))
+    result = ct.compare([1, 2, 3, 4, 5], [1, 2, 3, 4, 5])
+    text, page = words(result), result.to_html(open_sets=True)
     assert text.startswith("No difference was found: p = 1")
     assert "Region" not in text
-    assert "infinite; 20 capped at level 10" in text
-    assert "share 5 points" in text
+    assert "Tree the shortest tree has 1 leaf, and saves no bits Groups" in text
+    assert "infinite; 20 capped at level 10" in page
+    assert "share 5 points" in page
+
+
+def test_the_tree_line_gives_the_figures_of_the_shortest_tree():
+    rows, groups = range(40), ["young"] * 16 + ["old"] * 24
+    tree = ct.ShortestTree.from_data(rows, groups)
+    assert (tree.n_leaves, round(tree.code_gain), round(tree.code_length)) == (2, 21, 15)
+    saving = "has 2 leaves, and saves 21 of the 36 bits in the labels Coding"
+    assert f"the shortest tree {saving}" in words(ct.compare(rows, by=groups))
+    frame = pd.DataFrame({"age": rows, "noise": [0, 1] * 20})
+    assert f"tree on the outcome {saving}" in words(ct.compare(frame, by=groups, outcome="age"))
+
+
+def test_a_tree_that_misses_a_faint_difference_says_so():
+    X, Y = np.random.default_rng(0).normal(size=(2, 50, 20))
+    text = words(ct.compare(X, Y + 0.25, random_state=0))
+    assert text.startswith("The groups differ")
+    assert "saves no bits; the test is more sensitive" in text
+
+
+@pytest.mark.parametrize(("role", "noun"), [("within", "blocks"), ("unit", "units")])
+def test_a_tree_that_finds_only_the_design_says_so(role, noun):
+    sites = np.arange(400) // 50
+    groups = (sites % 2 == 0) ^ ((np.arange(400) % 50 == 0) & (role == "within"))
+    text = words(ct.compare(sites, by=groups, **{role: sites}, random_state=0))
+    assert text.startswith("No difference was found")
+    assert f"in the labels; it ignores the {noun}; the verdict does not rest on it" in text
+
+
+def test_the_divergence_says_which_part_of_the_table_it_has():
+    frame = pd.DataFrame(
+        {"x": [np.nan, *np.random.default_rng(0).random(19)], "kind": list("uv" * 10)}
+    )
+    groups = [0] * 10 + [1] * 10
+    text = words(ct.compare(frame, by=groups, nan_policy="keep"))
+    assert "not a test), on 1 of 2 columns and 19 of 20 rows Groups" in text
+    assert "not a test), on 1 of 2 columns Groups" in words(ct.compare(frame.fillna(-1), by=groups))
 
 
 @pytest.mark.parametrize(
@@ -103,7 +140,9 @@ def test_suspect_text_is_warned_of_once_at_the_call(spelling, cause, separately)
 
 def test_the_report_says_that_the_gain_ignores_blocks():
     rows, groups = range(8), list("abababab")
-    assert "blocks pooled" in words(ct.compare(rows, by=groups, within=[0] * 4 + [1] * 4))
+    blocked = ct.compare(rows, by=groups, within=[0] * 4 + [1] * 4)
+    assert "it ignores the blocks" in words(blocked)
+    assert "blocks pooled" in blocked.to_html(open_sets=True)
     assert "blocks" not in words(ct.compare(rows, by=groups))
 
 

@@ -78,20 +78,27 @@ class Page(HTMLParser):
         self.text += data
 
 
-def test_the_page_needs_no_other_file_and_keeps_names_as_text(tmp_path):
+@pytest.mark.parametrize("open_sets", [False, True])
+def test_the_page_needs_no_other_file_and_keeps_names_as_text(tmp_path, open_sets):
     column, group = "<script>alert(1)</script>", '"><iframe src="x">$é$'
     frame = pd.DataFrame({column: np.arange(40) * 0.5, "group": [group] * 10 + ["b"] * 30})
-    text = compare(frame).to_html(tmp_path / "page.html")
+    text = compare(frame).to_html(tmp_path / "page.html", open_sets=open_sets)
     assert (tmp_path / "page.html").read_text("utf-8") == text
     page = Page(text)
     assert not page.tags & {"script", "iframe"}
-    assert all(part in page.text for part in (f"{column} <= ", group, "code length", "The groups"))
+    assert all(part in page.text for part in (f"{column} <= ", group, "2 leaves", "The groups"))
+    for part in ("code length", "Code gain", "permutations", "The trie"):
+        assert (part in page.text) == open_sets
     assert all(link.startswith("data:") for link in page.links)
     pictures = [base64.b64decode(link.split(",")[1]) for link in page.links if "svg" in link]
-    assert [ElementTree.fromstring(each).tag[-3:] for each in pictures] == ["svg", "svg"]
+    roots = list(map(ElementTree.fromstring, pictures))
+    assert [root.tag[-3:] for root in roots] == ["svg"] * (3 if open_sets else 2)
+    assert "mostly b" in "".join(roots[1].itertext())
+    assert ("only b" in "".join(roots[-1].itertext())) == open_sets
 
 
 def test_the_page_says_why_it_lacks_a_picture(monkeypatch):
     monkeypatch.setitem(sys.modules, "cantortrie._draw.plot", None)
-    text = ct.compare(list("aab"), list("bbc")).to_html()
-    assert text.count("There is no picture") == 2
+    result = ct.compare(list("aab"), list("bbc"))
+    assert result.to_html().count("There is no picture") == 1  # A shortest tree takes categories.
+    assert result.to_html(open_sets=True).count("There is no picture") == 2

@@ -145,8 +145,8 @@ def test_an_effect_in_a_subgroup_is_one_rule():
     means = frame.groupby([region.among.contains(frame), "arm"])["response"].mean().unstack()
     effects = (means["treated"] - means["control"]).tolist()
     assert [region.effect_outside, region.effect_inside] == pytest.approx(effects)
-    assert "flattered" in words(result)
-    assert "flattered" in result.to_html()
+    assert "overstated" in words(result)
+    assert "overstated" in result.to_html()
     assert json.loads(json.dumps(result.to_dict()))["regions"][0]["among"] == "age > 65"
 
 

@@ -92,7 +92,11 @@ def test_the_partitioning_changes_nothing(mixed, result):
 
 
 def test_reports_say_what_rests_on_the_sample(result):
-    assert "bits, in the sample" in repr(pickle.loads(pickle.dumps(result)))
+    assert "the shortest tree of the sample has" in repr(pickle.loads(pickle.dumps(result)))
+    page = result.to_html(open_sets=True)
+    assert "bits, in the sample" in page
+    assert 'alt="The shortest tree of the groups"' in page
+    assert "There is no picture: a trie needs all the rows in memory" in page
     assert "of 1,000 rows; regions and distances are counted on all 5,940" in result._repr_html_()
     found = json.loads(json.dumps(result.to_dict()))
     assert (found["rows_sampled"], found["rows_used"]) == (1000, 5940)
