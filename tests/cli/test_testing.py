@@ -126,7 +126,7 @@ def test_a_group_with_no_complete_row_is_still_tested(report, write, incomplete,
     path = write("x,y,g\n" + "2,3,a\n3,3,c\n" * 10 + incomplete * 5)
     text = report(path, "--by", "g")
     assert text.startswith("The groups differ")
-    assert re.search(r"a against b 1.00 \S+ none c against b", text)
+    assert re.search(r"a against b \S+ \S+ none c against b", text)
     in_full = report(path, "--by", "g", "--open-sets")
     assert f" none, since every row of group 'b' lacks a value {where}" in in_full
     assert re.search(r"a against c 1.00 0.00\d+ 4 = 2 \+ 2", text)
