@@ -303,7 +303,7 @@ def filters_of(box: Box) -> list[Filter]:
 def intervals(box: Box, purpose: str) -> list[Interval]:
     """Return a box's conditions. If one is on categories, raise an error that names ``purpose``."""
     for part in box.conditions:
-        if not isinstance(part, Interval):
+        if part.field.kind == "category":
             raise ValueError(f"{purpose} needs numeric columns, but {part.name!r} holds categories")
     return cast(list[Interval], list(box.conditions))
 

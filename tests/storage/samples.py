@@ -121,7 +121,7 @@ def build():
     return {name: obj for make in BY_VERSION.values() for name, obj in make().items()}
 
 
-def answers(obj, version=max(BY_VERSION)):
+def answers(obj, version=None):
     if isinstance(obj, ct.OpenSet):
         found = [[n.word, list(n.counts.items())] for n in obj]
         if version == 2:  # Only that version saved a set with its rows.

@@ -189,7 +189,6 @@ def test_wrong_arrays_under_right_checksums_never_reach_a_kernel(name, tmp_path)
         ("open_set_classifier", "state.tree.nodes.counts", lambda c: c[1:], "wrong shape"),
         ("shortest_set", "counts", lambda counts: counts + 999, "counts are wrong"),
         ("shortest_set", "counts", lambda counts: counts[:, 1:], "wrong shape"),
-        ("shortest_set", "splits", lambda _: None, "either a grid or splits"),
         ("shortest_set", "splits.column", lambda column: column[1:], "incomplete|wrong shape"),
         ("shortest_set", "words.bytes", lambda symbols: symbols + 2, "foreign symbol"),
         ("tree_set", "words", lambda _: packed("0" * 99, "1"), "below a leaf"),
@@ -206,3 +205,12 @@ def test_an_inconsistent_record_is_refused_with_its_fault(tmp_path, name, path, 
     holder[key] = change(holder[key])
     with pytest.raises(ValueError, match=f"is damaged.*{cause}"):
         load_record(record, tmp_path)
+
+
+def test_a_set_needs_exactly_one_partition(tmp_path):
+    record = record_of("trie_set", tmp_path)
+    both = record | {"splits": record_of("shortest_set", tmp_path)["splits"]}
+    del record["grid"]
+    for wrong in record, both:
+        with pytest.raises(ValueError, match=r"is damaged.*(either a grid or splits|wrong shape)"):
+            load_record(wrong, tmp_path)

@@ -151,3 +151,11 @@ def test_an_old_set_has_its_rows_until_it_is_saved_again(again, name):
 def test_a_file_tells_whether_the_outer_cells_reach_to_infinity(file, is_inside):
     everything = ct.load(Path(__file__).parent / file).open_set([""])
     assert everything.contains(NUMERIC[:1].assign(size=99)).tolist() == [is_inside]
+
+
+def test_a_column_whose_categories_were_not_saved_still_has_no_ends(again):
+    tree = ct.ShortestTree.from_data(PATIENTS[["dose", "site"]], LABELS)
+    loaded = again(tree.open_set(["0"]))
+    for question in lambda: loaded.volume, lambda: loaded.nodes[0].cell.low:
+        with pytest.raises(ValueError, match="'site' holds categories"):
+            question()
