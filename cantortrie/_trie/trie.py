@@ -182,7 +182,7 @@ class CantorTrie(Tree):
     def _read_point(self, x: Any, argument: str) -> Point:
         """Read one point of the root's cell. A far point has the word of the nearest bound."""
         grid = self._buffered.grid
-        values = grid.encoder.read_fast(x)
+        values: tuple[Any, ...] | None = grid.encoder.read_fast(x)
         if values is None:
             table = grid.read(x, argument)
             if len(table) != 1:
