@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from cantortrie._core.compiled import Floats, Mask
 from cantortrie._core.limits import check_memory
 from cantortrie._data.labels import Labels
-from cantortrie._data.ranks import RankedColumn
+from cantortrie._data.ranks import RankedColumn, dense_ranks
 from cantortrie._rules.clauses import split_lengths
 from cantortrie._rules.histograms import round_cuts
 from cantortrie._shortest.splits import (
@@ -61,6 +61,7 @@ class GrownNode:
 
     Attributes
     ----------
+    counts : int32 array of shape (n_classes,)
     label_bits : float
         The code length of the node's labels, if it is a leaf.
     column : int
@@ -77,7 +78,7 @@ class GrownNode:
         The bits that the split saves if both children are leaves, with its own discounted.
     """
 
-    n_rows: int
+    counts: Counts
     label_bits: float
     children: tuple["GrownNode", ...] = ()
     column: int = 0
@@ -143,23 +144,22 @@ class TreeSearch:
         waiting = [(root, rows)]
         while waiting:
             node, rows = waiting.pop()
-            if candidate := self._choose_split(rows, n_levels):
+            if candidate := self._choose_split(node, rows, n_levels):
                 sides = self._split(node, rows, candidate)
                 waiting.extend(zip(node.children, sides, strict=True))
             else:
                 advance(len(rows))
         return root
 
-    def _class_counts(self, rows: Rows) -> Counts:
-        return np.bincount(self._data.labels[rows], minlength=self._data.n_classes).astype(np.int32)
-
     def _leaf(self, rows: Rows) -> GrownNode:
-        return GrownNode(len(rows), label_bits(self._class_counts(rows), self._data.logs))
+        data = self._data
+        counts = np.bincount(data.labels[rows], minlength=data.n_classes).astype(np.int32)
+        return GrownNode(counts, label_bits(counts, data.logs))
 
-    def _choose_split(self, rows: Rows, n_levels: int) -> _SplitOption | None:
+    def _choose_split(self, node: GrownNode, rows: Rows, n_levels: int) -> _SplitOption | None:
         """Return the split that gains most with the levels below it, if any gains at all."""
         data = self._data
-        if not self._columns or np.count_nonzero(self._class_counts(rows)) == 1:
+        if not self._columns or np.count_nonzero(node.counts) == 1:
             return None
         options: list[_SplitOption] = []
 
@@ -178,7 +178,7 @@ class TreeSearch:
             for number in np.arange(self._n_splits):
                 if try_splits(number, len(self._columns), n_levels) == -math.inf:
                     break
-        elif n_levels and gain_alone <= 0:
+        elif n_levels and gain_alone <= 0 and node.label_bits > 2 * DISCOUNT * data.node_bits:
             # Two columns may tell together what neither tells alone, as in an exclusive or. Their
             # best cuts are then mere noise, so the cheapest cuts are tried.
             try_splits(CHEAPEST, _COLUMNS_PAIRED, 1)
@@ -192,10 +192,11 @@ class TreeSearch:
         exact weight, and lets the best cut move to any value nearby.
         """
         data, column = self._data, self._columns[candidate.column]
-        codes, first_rows, positions = np.unique(
-            column.codes[rows], return_index=True, return_inverse=True
-        )
-        codes = codes[codes < column.n_values]
+        positions, sizes = dense_ranks(column.codes[rows])
+        row_of_value = np.empty(len(sizes) - 1, dtype=np.uint32)
+        row_of_value[positions] = rows
+        row_of_value = row_of_value[column.codes[row_of_value] < column.n_values]
+        codes = column.codes[row_of_value]
         coarse = self._bins_of_codes[candidate.column][codes]
         if column.is_nominal or candidate.choice != BEST:
             bins = np.unique(coarse, return_inverse=True)[1]
@@ -208,7 +209,7 @@ class TreeSearch:
         goes_right = np.empty(n_bins, dtype=bool)
         cost, cut_bits = best_split(
             histogram.reshape(n_bins, -1),
-            self._class_counts(rows),
+            node.counts,
             _ends_of_bins(self._weights_below[candidate.column][codes], bins),
             column.is_nominal,
             data.logs,
@@ -220,7 +221,7 @@ class TreeSearch:
         node.column, node.missing_right = column.position, bool(goes_right[-1])
         node.split_bits = data.node_bits + cut_bits
         node.gain = node.label_bits - DISCOUNT * data.node_bits - cost
-        value_goes_right, row_of_value = goes_right[bins], rows[first_rows[: len(codes)]]
+        value_goes_right = goes_right[bins]
         if column.is_nominal:
             node.defining_rows = row_of_value[value_goes_right != node.missing_right].tolist()
         elif value_goes_right.any():
@@ -267,7 +268,8 @@ def _finer_bins(bins: NDArray[np.uint16], goes_right: Mask) -> NDArray[np.intp]:
     # If only the missing values go right, the last cut is kept. The kernel needs one to see that
     # the values could be split too, which lengthens the code.
     n_left = max(min(n_left, len(bins) - 1), 1)
-    near = np.flatnonzero(np.isin(bins, bins[n_left - 1 : n_left + 1]))
+    beside = bins[n_left - 1 : n_left + 1]
+    near = np.flatnonzero((bins >= beside[0]) & (bins <= beside[-1]))
     return np.asarray(np.arange(len(bins)).clip(near[0], near[-1]) - near[0])
 
 

@@ -103,17 +103,20 @@ def best_splits(
     wanted: `BEST`, `CHEAPEST`, or the one with that number.
     """
     bins, first_bin, n_classes = data.bins, data.first_bin, np.uint64(data.n_classes)
+    totals, gains = np.zeros(data.n_classes, dtype=np.int32), np.full(bins.shape[1], -math.inf)
+    for row in rows:
+        totals[np.uint64(data.labels[row])] += 1
+    # A split pays if the labels on its two sides, and its cut, cost less than this.
+    break_even = label_bits(totals, data.logs) - DISCOUNT * data.node_bits
+    if break_even <= least_gain:
+        return gains
+
     histograms = np.zeros((first_bin[-1], data.n_classes), dtype=np.int32)
-    totals = np.zeros(data.n_classes, dtype=np.int32)
     entries, starts = histograms.ravel(), first_bin.astype(np.uint64) * n_classes
     for row in rows:
         label = np.uint64(data.labels[row])
-        totals[label] += 1
         for column in range(bins.shape[1]):
             entries[starts[column] + bins[row, column] * n_classes + label] += 1
-
-    break_even = label_bits(totals, data.logs) - DISCOUNT * data.node_bits
-    gains = np.empty(bins.shape[1])
     for column in range(len(gains)):
         own = slice(first_bin[column], first_bin[column + 1])
         cost, _ = best_split(

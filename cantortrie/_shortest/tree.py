@@ -206,7 +206,7 @@ def _as_splits(nodes: list[GrownNode], space: Space, keys: Keys) -> Splits:
         missing_right=np.array([bool(node.children) and node.missing_right for node in nodes]),
         listed=np.concatenate(listed),
         first_listed=np.cumsum([0, *map(len, listed)]),
-        sampled=np.array([node.n_rows for node in nodes], dtype=np.int32),
+        sampled=np.array([node.counts.sum() for node in nodes], dtype=np.int32),
     )
 
 
