@@ -21,7 +21,7 @@ from cantortrie._rules.histograms import round_cuts
 from cantortrie._shortest.splits import (
     BEST,
     CHEAPEST,
-    DISCOUNT,
+    NODE_DISCOUNT,
     Counts,
     Rows,
     TreeData,
@@ -41,9 +41,10 @@ _FEW_SPLITS = 64
 # Where no split pays by itself, this many columns are tried in pairs with all the others. The
 # limit keeps the time linear in the number of columns.
 _COLUMNS_PAIRED = 64
-# Each of a column's commonest categories has a bin, and any others share one. Every node clears
-# and scans all the bins, so a column of ids must not have one for each row.
-_MOST_CATEGORIES = 4096
+# Every node clears and scans all the bins, so a column of ids must not have one for each row. With
+# more categories than the first number, those of one row share a bin. So do all but the commonest
+# of the second number, since bins are numbered in 16 bits.
+_MANY_CATEGORIES, _MOST_CATEGORIES = 4096, 65_000
 
 
 class _SplitOption(NamedTuple):
@@ -178,7 +179,7 @@ class TreeSearch:
             for number in np.arange(self._n_splits):
                 if try_splits(number, len(self._columns), n_levels) == -math.inf:
                     break
-        elif n_levels and gain_alone <= 0 and node.label_bits > 2 * DISCOUNT * data.node_bits:
+        elif n_levels and gain_alone <= 0 and node.label_bits > 2 * NODE_DISCOUNT * data.node_bits:
             # Two columns may tell together what neither tells alone, as in an exclusive or. Their
             # best cuts are then mere noise, so the cheapest cuts are tried.
             try_splits(CHEAPEST, _COLUMNS_PAIRED, 1)
@@ -220,7 +221,7 @@ class TreeSearch:
 
         node.column, node.missing_right = column.position, bool(goes_right[-1])
         node.split_bits = data.node_bits + cut_bits
-        node.gain = node.label_bits - DISCOUNT * data.node_bits - cost
+        node.gain = node.label_bits - NODE_DISCOUNT * data.node_bits - cost
         value_goes_right = goes_right[bins]
         if column.is_nominal:
             node.defining_rows = row_of_value[value_goes_right != node.missing_right].tolist()
@@ -237,7 +238,9 @@ def _bins_of_codes(column: RankedColumn) -> NDArray[np.uint16]:
     """Return the bin of each of a column's values, followed by the bin of its missing values."""
     if column.is_nominal:
         sizes = column.sizes[:-1]
-        too_few = np.sort(sizes)[-_MOST_CATEGORIES - 1] if len(sizes) > _MOST_CATEGORIES else 0
+        too_few = int(len(sizes) > _MANY_CATEGORIES)
+        if len(sizes) > _MOST_CATEGORIES:
+            too_few = np.sort(sizes)[-_MOST_CATEGORIES - 1]
         bins = np.unique(np.where(sizes > too_few, np.arange(len(sizes)), -1), return_inverse=True)[
             1
         ]

@@ -18,9 +18,10 @@ Counts = NDArray[np.int32]
 Rows = NDArray[np.uint32]  # Unsigned indices spare the kernels a test for negative ones.
 
 # Many trees are almost as short as the shortest, so a code that names one of them overcharges.
-# The search therefore counts the tree's own bits at this rate, which predicts best on the tuning
-# tables of tests/benchmarks/shortest.py. The reported length is never discounted.
-DISCOUNT = 0.7
+# The search therefore counts a split's nodes and column at the first rate, and its cut at the
+# second, since many nearby cuts would serve alike. They predict best on the tuning tables of
+# tests/benchmarks/shortest.py. The reported length is never discounted.
+NODE_DISCOUNT, CUT_DISCOUNT = 0.8, 0.4
 
 # The split of a column that saves most bits, and the one whose cut has the shortest code, such as
 # the median. Any other is chosen by its number among the column's splits, from 0. These are NumPy
@@ -107,7 +108,7 @@ def best_splits(
     for row in rows:
         totals[np.uint64(data.labels[row])] += 1
     # A split pays if the labels on its two sides, and its cut, cost less than this.
-    break_even = label_bits(totals, data.logs) - DISCOUNT * data.node_bits
+    break_even = label_bits(totals, data.logs) - NODE_DISCOUNT * data.node_bits
     if break_even <= least_gain:
         return gains
 
@@ -190,9 +191,9 @@ def best_split(
 
     if n_missing and len(occupied):  # The first candidate has only the missing values on the right.
         bits = _MISSING_APART_BITS if len(occupied) > 1 else 0.0
-        cost = label_bits(missing, logs) + label_bits(totals - missing, logs) + DISCOUNT * bits
+        cost = label_bits(missing, logs) + label_bits(totals - missing, logs) + CUT_DISCOUNT * bits
         number += 1
-        score = _score(choice, number, cost, DISCOUNT * bits)
+        score = _score(choice, number, cost, CUT_DISCOUNT * bits)
         if score < best_score:
             best_score, best_cost, best_bits, n_left_bins = score, cost, bits, len(occupied)
 
@@ -226,7 +227,7 @@ def best_split(
                 else:
                     weight = weight_below[order[end], 0] - weight_below[order[end - 1], 1]
                     bits = shared_bits - math.log2(weight)
-                    charged = DISCOUNT * bits
+                    charged = CUT_DISCOUNT * bits
                 score = _score(choice, number, labels_cost + charged, charged)
                 if score < best_score:
                     best_score, best_cost, best_bits = score, labels_cost + charged, bits
@@ -300,4 +301,4 @@ def _set_bits(
     )
     # The members get no discount. Otherwise a column of names would be the cheapest way to list
     # the labels, and would always be split.
-    return size_bits + member_bits, DISCOUNT * size_bits + member_bits
+    return size_bits + member_bits, CUT_DISCOUNT * size_bits + member_bits

@@ -36,10 +36,12 @@ _FEWEST_ROWS_FOR_IDS = 20
 class ShortestTree(Tree):
     """The `Tree` whose splits give some rows' classes the shortest code.
 
-    Each split must save more bits in the labels than it takes to describe, so there is nothing to
-    tune. There is no seed, and the order of the rows and columns changes nothing. The left side of
-    a split has the symbol 0, and the right side 1. Every point lies in exactly one leaf, even if it
-    has a missing value or a new category. A row's id is its position. Trees come from `from_data`.
+    A split is kept if the bits that it saves in the labels repay its own, so there is nothing to
+    tune. The search charges a little less than a split's full length, which predicts better, so use
+    `code_gain` to tell whether the tree could be chance. There is no seed, and the order of the
+    rows and columns changes nothing. The left side of a split has the symbol 0, and the right side
+    1. Every point lies in exactly one leaf, even if it has a missing value or a new category. A
+    row's id is its position. Trees come from `from_data`.
 
     Examples
     --------

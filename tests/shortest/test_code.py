@@ -11,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cantortrie as ct
-from cantortrie._shortest.splits import DISCOUNT
+from cantortrie._shortest.splits import CUT_DISCOUNT, NODE_DISCOUNT
 from tests import naive_shortest as naive
+
+DISCOUNTS = NODE_DISCOUNT, CUT_DISCOUNT
 
 
 def fit(table, labels, **options):
@@ -20,11 +22,16 @@ def fit(table, labels, **options):
     return ct.ShortestTree.from_data(frame, labels, **options)
 
 
-def naive_bits(tree, table, labels):
-    """Return the bits of a fitted tree's own code, and of the labels in its leaves."""
+def split_bits(weight, table, discounts):
+    """The bits of a split's two nodes and its column, and of its cut, at two rates."""
+    return np.dot(discounts, [2 + math.log2(len(naive.varying(table))), naive.bits(weight)])
+
+
+def naive_bits(tree, table, labels, discounts=(1, 1)):
+    """Return the bits of a fitted tree's splits, and of the labels in its leaves."""
     own = of_labels = 0
     for node in tree.walk():
-        rows, own = frozenset(node.rows.tolist()), own + 1
+        rows = frozenset(node.rows.tolist())
         if not node.children:
             of_labels += naive.bits(naive.label_chance([labels[r] for r in rows], len(set(labels))))
             continue
@@ -32,7 +39,7 @@ def naive_bits(tree, table, labels):
         (changed,) = node.children[0].cell.narrowed_from(node.cell)
         splits = naive.splits(table[int(changed.name[1:])], rows)
         (weight,) = (weight for side, weight in splits if side in sides)
-        own += naive.bits(weight / len(naive.varying(table)))
+        own += split_bits(weight, table, discounts)
     return own, of_labels
 
 
@@ -64,14 +71,14 @@ def random_table(seed, n_rows, kinds, n_classes=2, noise=0.1):
 def test_the_length_is_that_of_the_tree_that_was_found(seed, kinds, n_classes):
     table, labels = random_table(seed, 50, kinds, n_classes)
     tree = fit(table, labels)
-    assert tree.code_length == pytest.approx(sum(naive_bits(tree, table, labels)), abs=1e-8)
+    assert tree.code_length == pytest.approx(1 + sum(naive_bits(tree, table, labels)), abs=1e-8)
 
 
 def test_the_length_is_exact_where_the_search_uses_bins():
     table, labels = random_table(0, 300, "rr", noise=0)
     tree = fit(table, labels)
     assert tree.n_leaves > 2
-    assert tree.code_length == pytest.approx(sum(naive_bits(tree, table, labels)), abs=1e-8)
+    assert tree.code_length == pytest.approx(1 + sum(naive_bits(tree, table, labels)), abs=1e-8)
 
 
 SMALL_TABLES = [
@@ -107,7 +114,7 @@ def least_cost(table, labels):
         best = naive.bits(naive.label_chance([labels[row] for row in rows], n_classes))
         for column in columns:
             for side, weight in naive.splits(column, rows):
-                own = DISCOUNT * (2 + naive.bits(weight / len(columns)))
+                own = split_bits(weight, table, DISCOUNTS)
                 if own < best:
                     best = min(best, own + cost(side) + cost(rows - side))
         return best
@@ -121,8 +128,8 @@ def test_the_search_agrees_with_brute_force_on_small_tables(kinds, n_rows):
     for seed in range(12):
         table, labels = random_table(seed, n_rows, kinds)
         tree = fit(table, labels)
-        own, of_labels = naive_bits(tree, table, labels)
-        assert DISCOUNT * (own - 1) + of_labels == pytest.approx(least_cost(table, labels)), seed
+        own, of_labels = naive_bits(tree, table, labels, DISCOUNTS)
+        assert own + of_labels == pytest.approx(least_cost(table, labels)), seed
         leaves.add(tree.n_leaves)
     assert max(leaves) > 1
 
@@ -132,7 +139,7 @@ def test_with_two_leaves_the_best_single_split_is_found(seed):
     table, labels = random_table(seed, 60, "nNr")
     rows = frozenset(range(60))
     best = min(
-        DISCOUNT * (2 + naive.bits(weight / 3))
+        split_bits(weight, table, DISCOUNTS)
         + sum(
             naive.bits(naive.label_chance([labels[r] for r in s], 2)) for s in (side, rows - side)
         )
@@ -140,5 +147,5 @@ def test_with_two_leaves_the_best_single_split_is_found(seed):
         for side, weight in naive.splits(column, rows)
     )
     as_leaf = naive.bits(naive.label_chance(labels, 2))
-    own, of_labels = naive_bits(fit(table, labels, max_leaves=2), table, labels)
-    assert DISCOUNT * (own - 1) + of_labels == pytest.approx(min(best, as_leaf))
+    own, of_labels = naive_bits(fit(table, labels, max_leaves=2), table, labels, DISCOUNTS)
+    assert own + of_labels == pytest.approx(min(best, as_leaf))

@@ -132,6 +132,11 @@ def test_rare_categories_share_a_bin(monkeypatch):
     assert rules(tree, True) == ["x0 in {b, w, x, y, z}"]
 
 
+def test_thousands_of_equally_frequent_categories_are_told_apart():
+    shops = np.arange(40_000) % 5000
+    assert ct.ShortestTree.from_data(pd.Series(shops, dtype="category"), shops % 2).n_leaves == 2
+
+
 def test_it_predicts_the_tumours_better_than_a_full_tree_with_fewer_leaves():
     X, y = load_breast_cancer(return_X_y=True)
     peer = DecisionTreeClassifier(random_state=0)
