@@ -74,7 +74,7 @@ def read_some(
     Data that is matched by name may lack the schema's other columns, and have more of its own.
     """
     fields = tuple(schema.fields[position] for position in wanted)
-    if schema.named and _is_named_row(X, schema):
+    if schema.named and is_named_row(X, schema):
         X = X.to_frame().T
     reader, raw, names, named = _split(X, argument, schema)
     n_rows = len(raw[0])
@@ -124,7 +124,7 @@ def default_names(n_columns: int) -> list[Hashable]:
     return [f"x{position}" for position in range(n_columns)]
 
 
-def _is_named_row(X: Any, schema: Schema) -> bool:
+def is_named_row(X: Any, schema: Schema) -> bool:
     """Tell a row that was cut from a pandas frame from one of its columns."""
     if not hasattr(X, "iloc") or X.ndim != 1:
         return False

@@ -1,6 +1,6 @@
 """`OpenSetClassifier`: the shortest tree as a scikit-learn classifier."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import column_or_1d
 
 from cantortrie._data.estimator import TableEstimator, class_array, options_init, read_classes
+from cantortrie._data.index import kept_index
 from cantortrie._data.table import Schema
 from cantortrie._shortest.tree import ShortestTree, leaf_probabilities
 
@@ -76,7 +77,8 @@ class OpenSetClassifier(ClassifierMixin, TableEstimator[FittedTree]):
         tree = ShortestTree.from_data(
             table, labels, max_leaves=self.max_leaves, verbose=self.verbose
         )
-        return self.import_state(FittedTree(tree))
+        store = replace(tree.export_state(), index=kept_index(X, table))
+        return self.import_state(FittedTree(ShortestTree(store, tree.code_length)))
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Return each class's share of a row's leaf, shrunk a little towards the nodes above.

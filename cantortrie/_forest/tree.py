@@ -17,6 +17,7 @@ from cantortrie._core.checks import counted
 from cantortrie._core.compiled import kernel
 from cantortrie._core.jobs import ALONE, Workers, spans
 from cantortrie._core.limits import check_counts
+from cantortrie._data.index import kept_index
 from cantortrie._data.labels import Labels, check_same_order, read_labels
 from cantortrie._data.read import read_mixed
 from cantortrie._data.table import Field, Schema, Table
@@ -83,7 +84,8 @@ class PartitionTree(Tree):
         classes = read_labels(labels, len(table))
         check_same_order(X, labels, "labels")
         splits = grow(table, 1, max_samples, max_depth, random_state)
-        return cls(ForestCounts.from_table(splits, table, classes).store(0))
+        store = ForestCounts.from_table(splits, table, classes).store(0)
+        return cls(replace(store, index=kept_index(X, table)))
 
     def export_state(self) -> "SplitStore":
         """Return the nodes, for the package's other modules."""

@@ -11,6 +11,7 @@ from scipy.special import gammaln
 from cantortrie._core.checks import check_integer, check_number, counted
 from cantortrie._core.jobs import progress
 from cantortrie._core.limits import MAX_TREE_CLASSES
+from cantortrie._data.index import kept_index
 from cantortrie._data.labels import Labels, check_same_order, read_labels
 from cantortrie._data.ranks import Keys, order_by_content, rank_columns
 from cantortrie._data.read import read_mixed
@@ -84,7 +85,8 @@ class ShortestTree(Tree):
         check_same_order(X, labels, "labels")
         classes = read_labels(labels, len(table))
         _check_classes(classes)
-        return cls(*grow_shortest(table, classes, max_leaves, verbose))
+        store, code_length = grow_shortest(table, classes, max_leaves, verbose)
+        return cls(replace(store, index=kept_index(X, table)), code_length)
 
     @property
     def code_length(self) -> float:

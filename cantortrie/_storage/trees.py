@@ -57,6 +57,7 @@ from cantortrie._storage.forms import (
     union,
     with_default,
 )
+from cantortrie._storage.index import INDEX
 from cantortrie._trie.build import Ordering, TrieStore, shared_symbols
 from cantortrie._trie.digits import SAME_POINT, SYMBOLS, GridAxis
 from cantortrie._trie.embedding import WordGrid
@@ -243,13 +244,9 @@ def _build_forest_counts(saved: Saved) -> ForestCounts:
     return forest
 
 
-def _only_tree(forest: ForestCounts) -> SplitStore:
-    require(forest.splits.n_trees == 1, "it holds more than one tree")
-    return forest.store(0)
-
-
-def _as_forest(s: SplitStore) -> ForestCounts:
-    return ForestCounts(s.partition.splits, s.table, s.labels, s.leaves, s.counts)
+def _build_split_store(saved: Saved) -> SplitStore:
+    require(saved.splits.n_trees == 1, "it holds more than one tree")
+    return replace(_build_forest_counts(saved).store(0), index=saved.index)
 
 
 def without_unused_categories(splits: Splits) -> Splits:
@@ -293,12 +290,15 @@ SPLITS = parts(
     first_listed=offsets("nodes", "listed"),
     sampled=integers(np.int32, "nodes", low=1, below=MAX_ROWS + 1),
 ).where(_subsamples_add_up, "has subsamples that do not add up")
-FOREST_COUNTS = record(
-    splits=SPLITS.sized("leaves", lambda splits: len(splits.layout.leaves)),
-    table=TABLE,
-    labels=LABELS,
-    counts=optional(integers(np.int32, "leaves", "classes", below=MAX_ROWS + 1)).at(_leaf_counts),
-).then(_build_forest_counts)
+_FOREST_KEYS = {
+    "splits": SPLITS.sized("leaves", lambda splits: len(splits.layout.leaves)),
+    "table": TABLE,
+    "labels": LABELS,
+    "counts": optional(integers(np.int32, "leaves", "classes", below=MAX_ROWS + 1)).at(
+        _leaf_counts
+    ),
+}
+FOREST_COUNTS = record(**_FOREST_KEYS).then(_build_forest_counts)
 
 # Tries. The rows' order is saved, so that loading needs no sort.
 
@@ -322,7 +322,9 @@ def _build_trie(saved: Saved) -> CantorTrie:
         ends = (column.values.min(), column.values.max()) if len(table) else ()
         require(all(axis.low <= exact(end) <= axis.high for end in ends), "a row is out of bounds")
     ordering = Ordering(saved.order, saved.keys, _shared_lengths(grid, saved.keys, saved.ties))
-    store = TrieStore.build(grid, table, saved.labels, saved.ids, ordering, saved.next_id)
+    store = TrieStore.build(
+        grid, table, saved.labels, saved.ids, ordering, saved.next_id, saved.index
+    )
     return CantorTrie(store)
 
 
@@ -379,11 +381,14 @@ _TRIE = record(
     order=_ORDER.at("ordering.rows"),
     keys=array((np.int64,), "rows").at("ordering.keys"),
     ties=array((np.int32,), "ties").at(_ties),
+    index=INDEX,
 ).then(_build_trie, CantorTrie.export_state)
 
 # The public classes
 
-_SPLIT_STORE = FOREST_COUNTS.then(_only_tree, _as_forest)
+_SPLIT_STORE = record(**_FOREST_KEYS, index=INDEX).then(
+    _build_split_store, lambda store: Saved(**vars(store), splits=store.partition.splits)
+)
 SHORTEST_TREE = record(nodes=_SPLIT_STORE.at(ShortestTree.export_state), code_length=POSITIVE).then(
     lambda saved: ShortestTree(saved.nodes, saved.code_length)
 )

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._tree.box import Box
 from cantortrie._tree.store import EMPTY, Store
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Node:
@@ -104,6 +107,15 @@ class Node:
         if self._index == EMPTY:
             return np.empty(0, dtype=np.int64)
         return self._store.rows(self._index)
+
+    @property
+    def index(self) -> pd.Index:
+        """The labels that `rows` had in their pandas frame, for ``frame.loc``.
+
+        If the tree's rows had no labels, these are their ids. Among rows that have labels, one that
+        was inserted without has None.
+        """
+        return self._store.index_of(self.rows)
 
     def export_state(self) -> tuple[Store, int]:
         """Return the store, and the stored node with the same rows. This is not public."""

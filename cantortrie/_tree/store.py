@@ -3,16 +3,20 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cantortrie._data.index import SAME_AS_IDS, UNKNOWN, RowLabels
 from cantortrie._data.labels import Labels
 from cantortrie._data.table import Schema, Table
 from cantortrie._tree.box import Box
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 EMPTY = -1  # Stands for the stored node of a cell that holds no row.
 
@@ -93,6 +97,8 @@ class Store(ABC):
         The subtree of ``node`` is ``node:end[node]``.
     counts : integer array of shape (n_nodes, n_classes)
         The number of rows of each class in each node.
+    index : pandas.Index or NoLabels
+        The label that each row had in its frame.
     """
 
     partition: Partition
@@ -102,6 +108,7 @@ class Store(ABC):
     depth: NDArray[np.int32]
     end: NDArray[np.int32]
     counts: NDArray[Any]
+    index: RowLabels = field(default=UNKNOWN, kw_only=True)
 
     @abstractmethod
     def word(self, node: int, depth: int) -> str:
@@ -110,6 +117,21 @@ class Store(ABC):
     @abstractmethod
     def rows(self, node: int) -> NDArray[np.int64]:
         """Return the ids of a node's rows, in rising order."""
+
+    def positions(self, ids: NDArray[np.int64]) -> NDArray[np.intp]:
+        """Return where the rows of some known ids stand in the table."""
+        return ids
+
+    def index_of(self, ids: NDArray[np.int64]) -> "pd.Index":
+        """Return the labels that the rows of some known ids had in their frame."""
+        import pandas as pd
+
+        if self.index is UNKNOWN:
+            raise ValueError(
+                "this tree has no index, since it comes from a forest or from a file of an older "
+                "release. For the rows that it was built on, use frame.index[rows]"
+            )
+        return pd.Index(ids) if self.index is SAME_AS_IDS else self.index[self.positions(ids)]
 
     def words(self, nodes: NDArray[Any], depths: NDArray[Any]) -> list[str]:
         """Return `word` for each pair of a node and a depth."""

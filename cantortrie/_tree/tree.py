@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +17,11 @@ from cantortrie._tree.diagram import Drawable
 from cantortrie._tree.node import Node
 from cantortrie._tree.open_set import OpenSet, outermost
 from cantortrie._tree.separation import OverlapError, Separation, class_codes, separate
-from cantortrie._tree.store import Store, check_word, common_prefix
+from cantortrie._tree.store import EMPTY, Store, check_word, common_prefix
 
 # `walk` computes words in batches: large enough to vectorise, and small enough to start at once.
+Result = TypeVar("Result")
+
 _NODES_AT_ONCE = 4096
 
 
@@ -67,49 +70,60 @@ class Tree(Drawable):
         arrays = store.parent, store.depth, store.end, store.counts
         return NodeArrays(*(np.asarray(array.data.toreadonly()) for array in arrays))
 
-    def walk(self, max_depth: int | None = None) -> Iterator[Node]:
+    def walk(self, max_depth: int | None = None, *, root: str | Node = "") -> Iterator[Node]:
         """Visit the root, the branchings and the leaves, in word order.
 
         Parameters
         ----------
         max_depth : int, optional
             Leave out the nodes whose words are longer.
+        root : str or Node, default ""
+            Visit only this node and those below it. An empty cell has none to visit.
         """
-        store = self.export_state()
-        limit = store.height if max_depth is None else check_integer(max_depth, "max_depth", 0)
-        visited = np.flatnonzero(store.depth <= limit)
-        batches = np.array_split(visited, len(visited) // _NODES_AT_ONCE + 1)
+        store, word = self.export_state(), root.word if isinstance(root, Node) else root
+        store.check_cell(word, KeyError)
+        limit = math.inf if max_depth is None else check_integer(max_depth, "max_depth", 0)
+        if (top := store.find(word) if word else 0) == EMPTY or len(word) > limit:
+            return iter(())
+        depths = store.depth[top : store.end[top]]
+        below = top + np.flatnonzero((len(word) < depths) & (depths <= limit))
+        batches = np.array_split(below, len(below) // _NODES_AT_ONCE + 1)
         words = chain.from_iterable(store.words(nodes, store.depth[nodes]) for nodes in batches)
-        return map(partial(Node, store), words, visited.data)
+        return chain([Node(store, word, top)], map(partial(Node, store), words, below.data))
 
-    def locate(self, x: Any, depth: int | None = None) -> Node:
+    def locate(self, x: Any, depth: int | None = None) -> Any:
         """Return the node in which a point lies. The point need not be stored.
 
         Parameters
         ----------
-        x : one point
+        x : one point, array, list of rows or data frame
+            A point beyond bounds that came from the data lies in an outer cell.
         depth : int, optional
             By default, as deep as the stored rows need: down to a leaf or an empty cell.
-        """
-        return self._locate(x, depth, "x")
 
-    def _locate(self, x: Any, depth: int | None, argument: str) -> Node:
-        """Do the work of `locate`, calling the point ``argument`` in any error.
+        Returns
+        -------
+        Node, or a list with a node for each point if there are several
+        """
+        nodes = self._locate(x, depth, "x")
+        return nodes[0] if len(nodes) == 1 else nodes
+
+    def _locate(self, X: Any, depth: int | None, argument: str) -> list[Node]:
+        """Do the work of `locate`, calling the points ``argument`` in any error.
 
         A finite partition ends each word at a leaf. `CantorTrie` overrides this, since its
         words never end.
         """
         store = self.export_state()
-        table = store.partition.read(x, argument)
-        if len(table) != 1:
-            raise ValueError(f"{argument} must be one point, not {len(table)}")
+        table = store.partition.read(X, argument)
         deepest = MAX_LEVELS * store.partition.level_length
         depth = store.height if depth is None else check_integer(depth, "depth", 0, deepest)
-        return Node(store, store.partition.encode(table, depth)[0].decode())
+        return [Node(store, word.decode()) for word in store.partition.encode(table, depth)]
 
     def common_ancestor(self, x: Any, y: Any) -> Node:
         """Return the deepest node that holds both of the nodes that `locate` finds."""
-        first, second = self._locate(x, None, "x"), self._locate(y, None, "y")
+        first = only_point(self._locate(x, None, "x"), "x")
+        second = only_point(self._locate(y, None, "y"), "y")
         return self[common_prefix(first.word, second.word)]
 
     def open_set(self, words: Iterable[str | Node]) -> OpenSet:
@@ -188,6 +202,13 @@ class Tree(Drawable):
         store = self.export_state()
         check_word(word, store.partition.alphabet)
         return Node(store, word).mass > 0
+
+
+def only_point(results: list[Result], argument: str) -> Result:
+    """Return the result for one point, and refuse an argument that held several."""
+    if len(results) != 1:
+        raise ValueError(f"{argument} must be one point, not {len(results)}")
+    return results[0]
 
 
 class NodeArrays(NamedTuple):

@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 
 from cantortrie._core.compiled import kernel
 from cantortrie._core.limits import MAX_LEVELS, check_counts, check_memory
+from cantortrie._data.index import SAME_AS_IDS, RowLabels
 from cantortrie._data.labels import Labels
 from cantortrie._data.table import Table
 from cantortrie._tree.store import EMPTY, Store
@@ -64,6 +65,7 @@ class TrieStore(Store):
         ids: NDArray[np.int64] | None = None,
         ordering: Ordering | None = None,
         next_id: int | None = None,
+        index: RowLabels = SAME_AS_IDS,
     ) -> TrieStore:
         """Build the nodes, in linear time once the rows are in order."""
         check_memory(_BYTES_A_ROW * len(table), f"a trie of {len(table):,} rows", "Use fewer rows")
@@ -83,7 +85,12 @@ class TrieStore(Store):
         _count_classes(parent, leaves, root, ordering.rows, labels.codes, counts)
         ids = np.arange(len(table), dtype=np.int64) if ids is None else ids
         next_id = len(table) if next_id is None else next_id
-        return cls(grid, table, labels, parent, depth, end, counts, ids, next_id, ordering, first)
+        arrays = parent, depth, end, counts
+        return cls(grid, table, labels, *arrays, ids, next_id, ordering, first, index=index)
+
+    def positions(self, ids: NDArray[np.int64]) -> NDArray[np.intp]:
+        """Return where the rows of some known ids stand in the table."""
+        return self.ids.searchsorted(ids)
 
     def point(self, position: int) -> Point:
         """Return the point at a position of the ordering."""

@@ -3,7 +3,8 @@
 An insert or a removal is checked and appended to a log. A local query, such as a count, first
 applies the new changes to an `Overlay`, in logarithmic time for each. A query that needs all the
 nodes merges the log into a new store, in linear time. A merge also happens when the log grows
-long, or when so many changes came since the last query that a merge is quicker.
+long, or when so many changes came since the last query that a merge is quicker. A row beyond bounds
+that came from the data widens them, and all the rows are then sorted again.
 """
 
 from __future__ import annotations
@@ -12,14 +13,17 @@ import threading
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import groupby
-from typing import Any, NamedTuple
+from fractions import Fraction
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cantortrie._core.checks import listed
 from cantortrie._core.limits import check_shape, counts_fit, length_of
+from cantortrie._data.exact import exact
+from cantortrie._data.index import SAME_AS_IDS, NoLabels, join_indexes, read_index
 from cantortrie._data.labels import (
     Labels,
     check_all_or_none_labelled,
@@ -31,7 +35,8 @@ from cantortrie._data.labels import (
 from cantortrie._data.table import Column, Table, concatenate
 from cantortrie._tree.node import Node, PendingStore
 from cantortrie._tree.separation import check_search_options, class_codes
-from cantortrie._trie.build import TrieStore
+from cantortrie._trie.build import Ordering, TrieStore
+from cantortrie._trie.digits import GridAxis
 from cantortrie._trie.grid import Grid
 from cantortrie._trie.overlay import Divergences, Overlay, RunningDivergence
 
@@ -170,16 +175,20 @@ class BufferedStore:
 
     def _insert_batch(self, X: Any, labels: Any) -> None:
         table = self.grid.read(X, "X")
-        self.grid.check_inside(table, "X")
+        grid, index = _grid_to_hold(self.grid, table), read_index(X, table)
         check_same_order(X, labels, "labels")
         if labels is not None and is_one_label(labels):
             one = read_labels([labels], 1)
-            batch = _Batch(table, Labels(one.classes, np.zeros(len(table), dtype=np.int32)))
+            batch = _Batch(table, Labels(one.classes, np.zeros(len(table), dtype=np.int32)), index)
         else:
-            batch = _Batch(table, read_labels(labels, len(table)))
+            batch = _Batch(table, read_labels(labels, len(table)), index)
         classes = self._classes.union(batch.labels.classes)
         check_all_or_none_labelled(None in classes, len(classes) > 1)
-        if self._changes_columns(table) or not self._surely_fits(len(table), len(classes)):
+        if grid is not self.grid:  # Every word changes, so the rows are sorted afresh.
+            self._reset(
+                _apply_changes(self._store, [*self._inserted, batch], self._removed, grid), {}
+            )
+        elif self._changes_columns(table) or not self._surely_fits(len(table), len(classes)):
             # This merge may fail, so do it now: the error must come from the insert that caused it.
             self._reset(_apply_changes(self.merged_store(), [batch]), {})
         else:
@@ -241,6 +250,7 @@ class _Batch(NamedTuple):
 
     table: Table
     labels: Labels
+    frame_index: Any = None  # The rows' labels in their frame, if they had any.
 
     def rows(self) -> Iterator[_Row]:
         """Yield the rows one at a time."""
@@ -258,9 +268,37 @@ def empty_store(grid: Grid) -> TrieStore:
 
 def concatenate_stores(first: TrieStore, second: TrieStore) -> TrieStore:
     """Build the store of two stores' rows, raising the second's ids by the first's next id."""
-    store = _apply_changes(first, [_Batch(second.table, second.labels)])
+    index = None if second.index is SAME_AS_IDS else second.index
+    store = _apply_changes(first, [_Batch(second.table, second.labels, index)])
     ids = np.concatenate([first.ids, first.next_id + second.ids])
     return replace(store, ids=ids, next_id=first.next_id + second.next_id)
+
+
+def _grid_to_hold(grid: Grid, table: Table) -> Grid:
+    """Return a grid whose bounds hold some rows. Bounds that the user gave never grow."""
+    if grid.is_bounded:
+        grid.check_inside(table, "X")
+        return grid
+    if grid.within_bounds(table).all():
+        return grid
+    pairs = zip(grid.axes, (column.values for column in table.columns), strict=True)
+    axes = tuple(_doubled(axis, exact(values.min()), exact(values.max())) for axis, values in pairs)
+    return replace(grid, axes=axes)
+
+
+def _doubled(axis: GridAxis, least: Fraction, greatest: Fraction) -> GridAxis:
+    """Double an axis towards some values until it holds them.
+
+    A stream then forces a number of sorts that is only the logarithm of how far it wanders.
+    """
+    low, high = axis.low, axis.high
+    if low == high:  # There is no width to double.
+        return GridAxis(min(low, least), max(high, greatest))
+    while least < low:
+        low -= high - low
+    while greatest > high:
+        high += high - low
+    return GridAxis(low, high)
 
 
 def _lazy_store(base: TrieStore, inserted: Inserts, removed: list[int]) -> Callable[[], TrieStore]:
@@ -276,35 +314,46 @@ def _lazy_store(base: TrieStore, inserted: Inserts, removed: list[int]) -> Calla
     return build
 
 
-def _apply_changes(old: TrieStore, inserted: Inserts, removed: ArrayLike = ()) -> TrieStore:
-    """Build the store after inserting some rows and removing some ids. Only new rows are sorted."""
-    grid, table, labels, ordering = old.partition, old.table, old.labels, old.ordering
-    if inserted:
-        tables, all_labels = zip((table, labels), *_batches(grid, inserted), strict=True)
-        table, labels = concatenate(tables), join_labels(all_labels)
+def _apply_changes(
+    old: TrieStore, inserted: Inserts, removed: ArrayLike = (), wider: Grid | None = None
+) -> TrieStore:
+    """Build the store after inserting some rows and removing some ids.
+
+    Only the new rows are sorted, unless the store moves to a ``wider`` grid.
+    """
+    grid, table, labels, ordering = wider or old.partition, old.table, old.labels, old.ordering
+    ids, next_id, index = old.ids, old.next_id, old.index
+    if batches := list(_batches(grid, inserted)):
+        table = concatenate([table, *(batch.table for batch in batches)])
+        labels = join_labels([labels, *(batch.labels for batch in batches)])
+        borders = np.cumsum([next_id, *(len(batch.table) for batch in batches)]).tolist()
+        all_ids = [ids, *(np.arange(start, stop) for start, stop in pairwise(borders))]
+        index = join_indexes(index, [batch.frame_index for batch in batches], all_ids)
+        ids, next_id = np.concatenate(all_ids), borders[-1]
     if _refines_schema(grid, table, old.next_id):
         grid = replace(grid, schema=table.schema)
-    next_id = old.next_id + len(table) - len(old.ids)
-    ids = np.concatenate([old.ids, np.arange(old.next_id, next_id)])
     if np.size(removed):
         kept = np.ones(len(ids), dtype=bool)
         kept[np.searchsorted(ids, removed)] = False
         ordering = ordering.restricted(kept[: len(old.ids)])
         table, labels, ids = table.take(kept), labels.take(kept), ids[kept]
-    if len(table) > len(ordering.rows):
+        index = index if isinstance(index, NoLabels) else index[kept]
+    if wider:
+        ordering = Ordering.from_table(grid, table)
+    elif len(table) > len(ordering.rows):
         ordering = ordering.extended(grid, table)
-    return TrieStore.build(grid, table, labels, ids, ordering, next_id)
+    return TrieStore.build(grid, table, labels, ids, ordering, next_id, index)
 
 
-def _batches(grid: Grid, inserted: Inserts) -> Iterator[Any]:
-    """Yield the log as pairs of a table and labels, joining each run of single rows."""
+def _batches(grid: Grid, inserted: Inserts) -> Iterator[_Batch]:
+    """Yield the log as batches, joining each run of single rows."""
     for kind, run in groupby(inserted, type):
         if kind is _Batch:
-            yield from run
+            yield from cast(Iterator[_Batch], run)
         else:
             points, labels = zip(*run, strict=True)
             given = None if labels[0] is None else labels
-            yield grid.read(list(points), "X"), read_labels(given, len(points))
+            yield _Batch(grid.read(list(points), "X"), read_labels(given, len(points)))
 
 
 def _refines_schema(grid: Grid, table: Table, n_earlier: int) -> bool:

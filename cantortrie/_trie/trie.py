@@ -4,6 +4,7 @@ The class checks arguments and takes the lock. Counts, single points and diverge
 overlay of recent changes, and all other queries from the merged store (see `streaming`).
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
@@ -12,13 +13,14 @@ from numpy.typing import NDArray
 from cantortrie._core.checks import check_integer, counted
 from cantortrie._core.limits import MAX_LEVELS
 from cantortrie._data.exact import exact
+from cantortrie._data.index import NoLabels, kept_index
 from cantortrie._data.labels import UNLABELLED, check_same_order, read_labels
 from cantortrie._data.read import read_numeric
 from cantortrie._data.units import to_pandas, unused_name
 from cantortrie._tree.node import Node
 from cantortrie._tree.separation import Separation, class_codes
 from cantortrie._tree.store import Store, check_word
-from cantortrie._tree.tree import Tree
+from cantortrie._tree.tree import Tree, only_point
 from cantortrie._trie.build import TrieStore
 from cantortrie._trie.digits import Point
 from cantortrie._trie.divergence import trace, warn_of_single_rows
@@ -72,7 +74,8 @@ class CantorTrie(Tree):
         labels : sequence of strings, integers or booleans, optional
         bounds : pair, list of pairs or mapping, optional
             By default, each column's least and greatest value place the cuts, and the outer cells
-            reach to infinity. No cell reaches beyond bounds that are given.
+            reach to infinity. `insert` then widens the bounds as needed. Bounds that are given stay
+            fixed, and no cell reaches beyond them.
         base : int
             From 2 to 36.
         """
@@ -80,7 +83,8 @@ class CantorTrie(Tree):
         table = read_numeric(X, advice=advice)
         check_same_order(X, labels, "labels")
         classes = read_labels(labels, len(table))
-        return cls(TrieStore.build(grid_around(table, bounds, base), table, classes))
+        grid = grid_around(table, bounds, base)
+        return cls(TrieStore.build(grid, table, classes, index=kept_index(X, table)))
 
     @classmethod
     def from_words(cls, words: Any, labels: Any = None, base: int = 2) -> Self:
@@ -97,7 +101,8 @@ class CantorTrie(Tree):
         base : int
             From 2 to 36.
         """
-        return cls(store_of_words(words, labels, base))
+        store = store_of_words(words, labels, base)
+        return cls(replace(store, index=kept_index(words, store.table)))
 
     def export_state(self) -> TrieStore:
         """Return the nodes, with every change merged in. This is not public."""
@@ -121,10 +126,13 @@ class CantorTrie(Tree):
         A change and the counts, searches and divergences after it take O(depth × log n) time,
         amortised. A query that needs all the nodes, such as `walk`, first takes a linear pass.
 
+        If the bounds came from the data, they double until they hold the new rows. Ids stay, but
+        words and divergences then change. Nodes and open sets that were made earlier do not.
+
         Parameters
         ----------
         X : one point, array, list of rows or data frame
-            Points within the bounds. A frame's columns are matched by name.
+            If ``bounds`` were given, points within them. A frame's columns are matched by name.
         labels : label or sequence of labels, optional
             One label for all the rows, or one for each.
 
@@ -143,13 +151,13 @@ class CantorTrie(Tree):
 
     def find(self, x: Any) -> NDArray[np.int64]:
         """Return the ids of the rows that equal a point."""
-        grid = self._buffered.grid
-        values: Any = grid.encoder.read_fast(x)
-        if values is None:
-            values = read_corner(grid, x, "x", finite=True)
-            if KeyBox.between(grid, values, values) is None:  # It is outside the bounds.
-                return np.empty(0, dtype=np.int64)
-        with self._buffered.lock:
+        with self._buffered.lock:  # Another thread's insert may widen the grid.
+            grid = self._buffered.grid
+            values: Any = grid.encoder.read_fast(x)
+            if values is None:
+                values = read_corner(grid, x, "x", finite=True)
+                if KeyBox.between(grid, values, values) is None:  # It is outside the bounds.
+                    return np.empty(0, dtype=np.int64)
             return self._buffered.current_overlay().find(grid.encoder.point(values))
 
     def longest_prefix(self, x: Any) -> Node:
@@ -162,38 +170,38 @@ class CantorTrie(Tree):
             check_word(word := x.lower(), self._buffered.grid.alphabet)
             with self._buffered.lock:
                 return self._buffered.node(self._buffered.current_overlay().occupied_prefix(word))
-        point = self._read_point(x, "x")
         with self._buffered.lock:
+            point = only_point(self._read_points(x, "x"), "x")
             shared, leaf = self._buffered.current_overlay().match(point)
             return self._buffered.node(point.word(leaf if shared is None else shared))
 
-    def _locate(self, x: Any, depth: int | None, argument: str) -> Node:
+    def _locate(self, X: Any, depth: int | None, argument: str) -> list[Node]:
         """Answer from the overlay, so that locating a point forces no merge."""
-        point = self._read_point(x, argument)
         with self._buffered.lock:
-            if depth is None:
-                shared, leaf = self._buffered.current_overlay().match(point)
-                depth = leaf if shared is None else min(shared + 1, leaf)
-            else:
+            if depth is not None:
                 deepest = MAX_LEVELS * self._buffered.grid.level_length
                 depth = check_integer(depth, "depth", 0, deepest)
-            return self._buffered.node(point.word(depth))
+            overlay, nodes = self._buffered.current_overlay(), []
+            for point in self._read_points(X, argument):
+                if (length := depth) is None:
+                    shared, leaf = overlay.match(point)
+                    length = leaf if shared is None else min(shared + 1, leaf)
+                nodes.append(self._buffered.node(point.word(length)))
+            return nodes
 
-    def _read_point(self, x: Any, argument: str) -> Point:
-        """Read one point of the root's cell. A far point has the word of the nearest bound."""
+    def _read_points(self, X: Any, argument: str) -> list[Point]:
+        """Read points of the root's cell. A far point has the word of the nearest bound."""
         grid = self._buffered.grid
-        values: tuple[Any, ...] | None = grid.encoder.read_fast(x)
-        if values is None:
-            table = grid.read(x, argument)
-            if len(table) != 1:
-                raise ValueError(f"{argument} must be one point, not {len(table)}")
-            if grid.is_bounded:
-                grid.check_inside(table, argument)
-            values = tuple(
-                min(max(exact(column.values[0]), axis.low), axis.high)
-                for column, axis in zip(table.columns, grid.axes, strict=True)
-            )
-        return grid.encoder.point(values)
+        if (values := grid.encoder.read_fast(X)) is not None:
+            return [grid.encoder.point(values)]
+        table = grid.read(X, argument)
+        if grid.is_bounded:
+            grid.check_inside(table, argument)
+        columns = (
+            [min(max(exact(value), axis.low), axis.high) for value in column.values]
+            for column, axis in zip(table.columns, grid.axes, strict=True)
+        )
+        return list(map(grid.encoder.point, zip(*columns, strict=True)))
 
     def rows_in(self, low: Any, high: Any) -> NDArray[np.int64]:
         """Return the ids of the rows in the closed box between two corners.
@@ -221,6 +229,8 @@ class CantorTrie(Tree):
     def to_frame(self, ids: Any = None) -> "pd.DataFrame":
         """Return the points, and their labels in a column ``label``, indexed by id.
 
+        If the rows came from a frame whose index is not their ids, a column ``index`` has that.
+
         Parameters
         ----------
         ids : int or sequence of int, optional
@@ -234,6 +244,8 @@ class CantorTrie(Tree):
         if store.labels.classes != UNLABELLED:
             labels = pd.Series(store.labels.classes).array.take(store.labels.codes[rows])
             columns[unused_name("label", columns)] = labels
+        if not isinstance(store.index, NoLabels):
+            columns[unused_name("index", columns)] = store.index[rows].to_flat_index().array
         return pd.DataFrame(columns, index=pd.Index(store.ids[rows], name="id", copy=True))
 
     def merge(self, other: "CantorTrie") -> Self:
@@ -263,7 +275,9 @@ class CantorTrie(Tree):
             raise ValueError("the trie has no rows to take bounds from")
         grid = grid_around(old.table, bounds, old.partition.base, "the trie")
         return type(self)(
-            TrieStore.build(grid, old.table, old.labels, old.ids, next_id=old.next_id)
+            TrieStore.build(
+                grid, old.table, old.labels, old.ids, next_id=old.next_id, index=old.index
+            )
         )
 
     def _check_separation(self, store: Store, own: int, found: Separation) -> None:

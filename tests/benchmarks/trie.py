@@ -82,6 +82,21 @@ def inserts():
     report_ratio("100,000 inserts / pygtrie", *best_times(one_by_one, peer, repeats=2), at_most=1)
 
 
+def growth():
+    steps = np.random.default_rng(0).normal(0.05, size=(100_000, 3))
+    X = steps.cumsum(axis=0)
+    rows, whole = list(X), list(zip(X.min(axis=0), X.max(axis=0), strict=True))
+
+    def inserted(bounds):
+        trie = ct.CantorTrie.from_data(X[:2], bounds=bounds)
+        for row in rows[2:]:
+            trie.insert(row)
+        return trie["010"].counts
+
+    times = best_times(lambda: inserted(None), lambda: inserted(whole), repeats=2)
+    report_ratio("100,000 inserts of a walk, growing / fixed bounds", *times, at_most=3)
+
+
 def mean_time(step, n_steps, n_warm=200):
     """Time one unbroken run of numbered steps, so that rare slow ones count too."""
     for at in range(n_warm):
@@ -224,6 +239,7 @@ if __name__ == "__main__":
         no_data,
         from_words,
         inserts,
+        growth,
         stream,
         prefix_counts,
         single_points,

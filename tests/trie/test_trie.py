@@ -175,13 +175,13 @@ def test_with_bounds_keeps_ids_and_box_corners_may_be_infinite():
         (lambda t: t.minimal_open_set("z"), "unknown label 'z'.*'a', 'b'"),
         (lambda t: t.coding_divergence("a", "a"), "both sides"),
         (lambda t: t["02"], "foreign symbol"),
-        (lambda t: t.locate([[0, 0], [1, 1]]), "one point"),
+        (lambda t: t.longest_prefix([[0, 0], [1, 1]]), "one point"),
         (lambda t: t.rows_in([1, 1], [0, 0]), "low is above high"),
         (list, "not iterable"),
     ],
 )
 def test_bad_input_changes_nothing(change, message):
-    trie = ct.CantorTrie.from_data([[0, 0], [1, 1]], ["a", "b"])
+    trie = ct.CantorTrie.from_data([[0, 0], [1, 1]], ["a", "b"], bounds=(0, 1))
     with pytest.raises((ValueError, TypeError), match=message):
         change(trie)
     assert trie.root.counts == {"a": 1, "b": 1}
