@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,10 @@ from cantortrie._data.exact import LARGEST_SAFE_INTEGER, exact, limit
 from cantortrie._data.read import read_some
 from cantortrie._data.table import Field, Schema, StoredType, reads_as_number
 from cantortrie._data.units import is_decimal, to_text, to_value
-from cantortrie._tree.export import Among, Filter, Limit, PandasQuery, Selection, Sql
+from cantortrie._data.words import WORD_COLUMN, read_words
+from cantortrie._tree.export import WORD_FIELD, Among, Filter, Limit, Selection, WordSelection
+from cantortrie._tree.query import PandasQuery
+from cantortrie._tree.sql import Dialect, sql_language
 
 _CATEGORIES_SHOWN = 6  # A printed box counts the rest, to stay on one line. A rule names them all.
 
@@ -81,12 +84,18 @@ class Box:
         X : array, list of rows, data frame or one point
             If the box is `named`, a frame needs only the columns that limit the box, in any order,
             and its other columns are not read. Otherwise columns are matched by position.
+            The box of a word takes words, or a frame with the column ``word``.
 
         Returns
         -------
         ndarray of bool, one for each point
         """
-        filters = filters_of(self)
+        selection = self._selection()
+        if isinstance(selection, WordSelection):
+            if (texts := read_words(X, "X")) is None:
+                raise TypeError(f"X must be words, or a frame with the column {WORD_COLUMN!r}")
+            return selection.passes(texts)
+        filters = selection.filters
         schema = Schema(tuple(each.field for each in filters), self.named)
         # Only the columns that limit the box are read, so a frame may lack the others.
         wanted = [position for position, each in enumerate(filters) if not each.takes_all]
@@ -104,21 +113,38 @@ class Box:
         ValueError
             If a query cannot name one of the columns, as when a name holds a line break.
         """
-        return PandasQuery().write(Selection(filters_of(self)))
+        return PandasQuery().write(self._selection())
 
-    def to_sql(self) -> str:
+    def to_sql(self, *, dialect: Dialect = "sqlite") -> str:
         """Write the box as the condition of an SQL ``WHERE`` clause.
 
-        It selects the rows that the box `contains` from a table written by
-        `pandas.DataFrame.to_sql`, where a duration is a count of its column's unit and a date is
-        cut to microseconds.
+        It selects the rows that the box `contains`. NaN counts as missing, as NULL does.
+
+        Parameters
+        ----------
+        dialect : {"sqlite", "duckdb", "postgresql"}
+            For SQLite, the table is as `pandas.DataFrame.to_sql` writes it: a duration is a count
+            of its column's unit, and a date is text, cut to microseconds. For the others, a
+            duration is an ``INTERVAL``, and a date is a ``DATE``, a ``TIMESTAMP`` or, if it has a
+            time zone, a ``TIMESTAMPTZ``.
+
+        Examples
+        --------
+        >>> import cantortrie as ct
+        >>> box = ct.CantorTrie.from_data([0.0, 10.0])["1"].cell
+        >>> print(box.to_sql(dialect="duckdb"))
+        "x0" > 5 AND NOT isnan("x0")
         """
-        return Sql().write(Selection(filters_of(self)))
+        return sql_language(dialect).write(self._selection())
 
     def narrowed_from(self, outer: Box) -> tuple[Condition, ...]:
         """Return the conditions in which this box differs from one that holds it."""
         pairs = zip(self.conditions, outer.conditions, strict=True)
         return tuple(own for own, other in pairs if own != other)
+
+    def _selection(self) -> Selection | WordSelection:
+        prefix = prefix_of(self)
+        return prefix.select([prefix.word]) if prefix else Selection(filters_of(self))
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.conditions)) if self.is_bounded else self.rule()
@@ -259,6 +285,9 @@ class Choice:
         """Describe the values that pass the rule."""
         numerals = tuple(each for each in self.chosen + self.others if reads_as_number(each))
         field, takes_new = replace(self.field, numerals=numerals), self._takes_new
+        if all(type(each) in (int, float) for each in self.chosen + self.others):
+            # A database holds such categories as numbers, among which there may be NaN.
+            field = replace(field, source=replace(field.source, dtype=np.dtype(np.float64)))
         named = self.others if takes_new else self.chosen
         tests = (Among(named, is_negated=takes_new),) if named else ()
         unseen = self.takes_unseen or not tests
@@ -292,19 +321,67 @@ class Choice:
         )
 
 
-Condition = Interval | Choice
+@dataclass(frozen=True)
+class Prefix:
+    """The texts that start with a ``word``. It is the only condition of its box.
+
+    If the word's last symbol is ``end``, the text must end there. If ``ignores_case``, the word is
+    in lower case, and the text is made so.
+    """
+
+    word: str
+    end: str = ""
+    ignores_case: bool = False
+
+    field: ClassVar[Field] = WORD_FIELD
+
+    @property
+    def name(self) -> Hashable:
+        """The column's name."""
+        return self.field.name
+
+    def rule(self, is_bounded: bool = False) -> str:
+        """Write the condition; empty if every text passes."""
+        return str(self) if self.word else ""
+
+    def select(self, words: Sequence[str]) -> WordSelection:
+        """Describe the texts in the disjoint cells of some words, which are read as this one is."""
+        prefixes = sorted(word for word in words if not self._is_whole(word))
+        whole = tuple(word[:-1] for word in words if self._is_whole(word))
+        return WordSelection(tuple(prefixes), whole, self.ignores_case)
+
+    def shortened(self) -> str:
+        """Write the condition for a picture."""
+        if self._is_whole(self.word):
+            return f"{self.name} = {self.word[:-1]!r}"
+        return f"{self.name} starts with {self.word!r}"
+
+    __str__ = shortened
+
+    def _is_whole(self, word: str) -> bool:
+        return bool(self.end) and word.endswith(self.end)
+
+
+Condition = Interval | Choice | Prefix
+
+
+def prefix_of(box: Box) -> Prefix | None:
+    """Return the condition of a box of words, or None for any other box."""
+    first = box.conditions[0] if box.conditions else None
+    return first if isinstance(first, Prefix) else None
 
 
 def filters_of(box: Box) -> list[Filter]:
-    """Return a box's filter for each column."""
-    return [part.filter(box.is_bounded) for part in box.conditions]
+    """Return a box's filter for each column. A box of words has none."""
+    return [part.filter(box.is_bounded) for part in box.conditions if not isinstance(part, Prefix)]
 
 
 def intervals(box: Box, purpose: str) -> list[Interval]:
     """Return a box's conditions. If one is on categories, raise an error that names ``purpose``."""
     for part in box.conditions:
         if part.field.kind == "category":
-            raise ValueError(f"{purpose} needs numeric columns, but {part.name!r} holds categories")
+            content = "text" if isinstance(part, Prefix) else "categories"
+            raise ValueError(f"{purpose} needs numeric columns, but {part.name!r} holds {content}")
     return cast(list[Interval], list(box.conditions))
 
 

@@ -10,23 +10,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cantortrie._core.checks import check_integer, counted, listed
-from cantortrie._core.jobs import spans
 from cantortrie._data.exact import Array, exact, nearest_float
 from cantortrie._data.units import to_value, unused_name
-from cantortrie._tree.box import Interval, filters_of
-from cantortrie._tree.export import Filter, Language, PandasQuery, Selection, Sql
+from cantortrie._data.words import read_words
+from cantortrie._tree.box import Interval, prefix_of
+from cantortrie._tree.export import Language, WordSelection
+from cantortrie._tree.nesting import select_cells
 from cantortrie._tree.node import Node
+from cantortrie._tree.query import PandasQuery
 from cantortrie._tree.separation import Separation, class_codes
-from cantortrie._tree.store import EMPTY, SavedCells, Store, check_word, common_prefix
+from cantortrie._tree.sql import Dialect, sql_language
+from cantortrie._tree.store import EMPTY, SavedCells, Store, check_word
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Words = tuple[str, ...]
 
-# The most alternatives in one OR of a query. With more, the parts repeat more of their shared
-# conditions. With fewer, the text nests deeper, and parsers limit that.
-_MOST_PARTS = 8
 # `contains` encodes points in batches of this many symbols, to bound its memory: 16 MiB of words.
 _SYMBOLS_AT_ONCE = 2**24
 
@@ -83,6 +83,11 @@ class OpenSet:
         return np.sort(np.concatenate([np.empty(0, dtype=np.int64), *parts]))
 
     @property
+    def index(self) -> "pd.Index":
+        """The labels that `rows` had in their pandas frame, as for `Node.index`."""
+        return self._store.index_of(self.rows)
+
+    @property
     def code_length(self) -> int:
         """The total number of symbols in the words."""
         return int(self._depths.sum(dtype=np.int64))
@@ -100,11 +105,14 @@ class OpenSet:
         Parameters
         ----------
         X : array, list of rows, data frame or one point
+            A set of a trie of words takes words, or a frame with the column ``word``.
 
         Returns
         -------
         ndarray of bool, one for each point
         """
+        if self._texts is not None and (texts := read_words(X, "X")) is not None:
+            return self._texts.passes(texts)
         partition = self._store.partition
         if (word := partition.encode_one(X, self._height)) is not None:
             after = bisect_right(self.words, word)
@@ -204,23 +212,27 @@ class OpenSet:
         ------
         ValueError
             If a query cannot name one of the columns, as for `Box.to_query`, or if floats are too
-            coarse to tell which rows are inside, as for words of 64 bits.
+            coarse to tell which rows are inside, as for decimals of 20 digits.
         """
         return self._write(PandasQuery())
 
-    def to_sql(self) -> str:
+    def to_sql(self, *, dialect: Dialect = "sqlite") -> str:
         """Write the set as the condition of an SQL ``WHERE`` clause.
 
         It selects the rows that the set `contains`, from a table as `Box.to_sql` describes. The
-        text is nested so that it stays within the depth that SQLite parses.
+        text is nested so that it stays within the depth that a database parses.
+
+        Parameters
+        ----------
+        dialect : {"sqlite", "duckdb", "postgresql"}
 
         Raises
         ------
         ValueError
-            If the text is longer than SQLite's limit of 1,000,000,000 bytes, or if floats are too
+            If the text is longer than the limit of 1,000,000,000 bytes, or if floats are too
             coarse, as for `to_query`.
         """
-        return self._write(Sql())
+        return self._write(sql_language(dialect))
 
     def export_state(self) -> Store:
         """Return the store of the set's tree. This is not public."""
@@ -235,6 +247,12 @@ class OpenSet:
     def _shortest(self) -> Words:
         """The canonical form, on which equality, the hash and the operators work."""
         return _merge_siblings(self.words, self._store.partition.alphabet)
+
+    @cached_property
+    def _texts(self) -> WordSelection | None:
+        """The texts that a set of a trie of words holds, or None for any other set."""
+        prefix = prefix_of(self._store.cell(""))
+        return prefix.select(self._shortest) if prefix else None
 
     @cached_property
     def _height(self) -> int:
@@ -257,13 +275,15 @@ class OpenSet:
 
     def _write(self, language: Language) -> str:
         """Write the set's shortest form as a condition, in a query or in SQL."""
+        if self._texts is not None:
+            return language.write(self._texts)
         if n_rounded := count_rounded_rows(self):
             raise ValueError(
                 f"a filter compares floats, which are too coarse for {counted(n_rounded, 'row')} "
                 "of this tree. Use the set's rows or contains, which are exact"
             )
         words = self._shortest
-        return language.write(_select_cells(self._store, words)) if words else language.NEVER
+        return language.write(select_cells(self._store, words)) if words else language.NEVER
 
     def export_counts(self) -> NDArray[np.int64]:
         """Return the counts, with a row for each cell and a column for each class. Not public."""
@@ -336,6 +356,8 @@ class OpenSet:
 def count_rounded_rows(open_set: OpenSet) -> int:
     """Count the tree's rows that would move into or out of a set, if they were made floats."""
     store = open_set.export_state()
+    if prefix_of(store.cell("")):
+        return 0
     if isinstance(store, SavedCells):
         return store.n_rounded
     table = store.table
@@ -394,22 +416,6 @@ def _intersection(first: Sequence[str], second: Sequence[str]) -> Words:
         else:
             outer = word
     return tuple(kept)
-
-
-def _select_cells(store: Store, words: Sequence[str], outer: Sequence[Filter] = ()) -> Selection:
-    """Describe the cells of some sorted words, for rows that passed the ``outer`` filters.
-
-    The conditions that all the cells share are tested once. The words are then split into parts
-    of equal size, and each part is described in the same way. Nesting along the tree instead
-    could go deeper than a parser accepts.
-    """
-    filters = filters_of(store.cell(common_prefix(words[0], words[-1])))
-    left = map(Filter.without, filters, outer) if outer else filters
-    parts = spans(len(words), -(-len(words) // _MOST_PARTS)) if len(words) > 1 else []
-    return Selection(
-        [each for each in left if not each.takes_all],
-        [_select_cells(store, words[part], filters) for part in parts],
-    )
 
 
 def _as_floats(values: Array) -> Array:

@@ -176,7 +176,7 @@ def test_sqlite_reads_each_float_as_it_was_meant():
     with closing(sqlite3.connect(":memory:")) as database:
         for value in values.tolist():
             cut = Fraction(repr(value))
-            literal = region(Interval(field, cut, cut, True)).to_sql().split()[-1]
+            literal = region(Interval(field, cut, cut, True)).to_sql().split()[2]
             assert database.execute(f"SELECT {literal}").fetchone() == (value,)
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import cantortrie as ct
 from cantortrie._data.read import read_table
-from cantortrie._tree import export as sql
+from cantortrie._tree import sql
 from tests import naive
 from tests.tree.test_box import COLUMNS, NOT_FOR_SQLITE, assert_selects, nodes_of
 
