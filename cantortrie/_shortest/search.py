@@ -26,10 +26,9 @@ from cantortrie._shortest.splits import (
     Rows,
     TreeData,
     best_split,
-    best_splits,
-    gain_below,
     label_bits,
     log_tables,
+    score_splits,
 )
 
 # On the tuning tables of tests/benchmarks/shortest.py, one level of lookahead predicts worse than
@@ -48,7 +47,7 @@ _MANY_CATEGORIES, _MOST_CATEGORIES = 4096, 65_000
 
 
 class _SplitOption(NamedTuple):
-    """A split of one column, as `best_splits` gave it, and its gain with the levels below it."""
+    """A split of one column, as `score_splits` gave it, and its gain with the levels below it."""
 
     gain: float
     column: int
@@ -165,26 +164,24 @@ class TreeSearch:
         options: list[_SplitOption] = []
 
         def try_splits(choice: np.int64, n_columns: int, levels: int) -> float:
-            """Add the options of the best columns, and return the most that one gains alone."""
+            """Add the best option of a kind, and return the most that a split gains alone."""
             splits = np.empty(data.first_bin[-1], dtype=bool)
-            gains = best_splits(data, rows, -math.inf, choice, splits)
-            for at in np.argsort(-gains, kind="stable")[:n_columns].tolist():
-                if gains[at] > -math.inf:
-                    gain = gains[at] + gain_below(data, rows, at, splits, levels)
-                    options.append(_SplitOption(gain, at, choice, splits[data.first_bin[at] :]))
-            return float(gains.max())
+            gain, at, gain_alone = score_splits(data, rows, choice, n_columns, levels, splits)
+            options.append(_SplitOption(gain, at, choice, splits[data.first_bin[at] :]))
+            return gain_alone
 
         gain_alone = try_splits(BEST, _CANDIDATES, n_levels)
         if n_levels and self._n_splits <= _FEW_SPLITS:
             for number in np.arange(self._n_splits):
                 if try_splits(number, len(self._columns), n_levels) == -math.inf:
                     break
-        elif n_levels and gain_alone <= 0 and node.label_bits > 2 * NODE_DISCOUNT * data.node_bits:
+        elif n_levels and gain_alone <= 0 and node.label_bits > 3 * data.node_bits:
             # Two columns may tell together what neither tells alone, as in an exclusive or. Their
-            # best cuts are then mere noise, so the cheapest cuts are tried.
+            # best cuts are then mere noise, so the cheapest cuts are tried. That takes three
+            # splits, which the labels of a small or nearly pure node could not repay.
             try_splits(CHEAPEST, _COLUMNS_PAIRED, 1)
-        best = max(options, key=lambda option: option.gain, default=None)
-        return best if best and best.gain > 0 else None
+        best = max(options, key=lambda option: option.gain)
+        return best if best.gain > 0 else None
 
     def _split(self, node: GrownNode, rows: Rows, candidate: _SplitOption) -> tuple[Rows, Rows]:
         """Give a node its split and its children, and return the rows of each child.

@@ -94,19 +94,45 @@ def label_bits(counts: Counts, logs: LogTables) -> float:
 
 
 @kernel
-def best_splits(
+def score_splits(
+    data: TreeData, rows: Rows, choice: np.int64, n_columns: int, n_levels: int, goes_right: Mask
+) -> tuple[float, int, float]:
+    """Write a split of each column into ``goes_right``, and continue the best few greedily.
+
+    A split's gain is the bits that it saves over a leaf, with its own bits discounted. ``choice``
+    says which split of a column is wanted: `BEST`, `CHEAPEST`, or the one with that number.
+
+    Returns
+    -------
+    gain, column
+        The greatest gain of a split and ``n_levels`` levels below it, and that split's column. The
+        gain is minus infinity if no column has such a split.
+    gain_alone
+        The greatest gain of a split by itself.
+    """
+    gains = _best_splits(data, rows, -math.inf, choice, goes_right)
+    best_gain, best_column, gain_alone = -math.inf, 0, gains.max()
+    for _ in range(n_columns):
+        column = int(np.argmax(gains))
+        if gains[column] == -math.inf:
+            break
+        gain = gains[column] + _gain_below(data, rows, column, goes_right, n_levels)
+        if gain > best_gain:
+            best_gain, best_column = gain, column
+        gains[column] = -math.inf
+    return best_gain, best_column, gain_alone
+
+
+@kernel
+def _best_splits(
     data: TreeData, rows: Rows, least_gain: float, choice: np.int64, goes_right: Mask
 ) -> Floats:
-    """Write each column's best split of some rows into ``goes_right``, and return its gain.
-
-    The gain is the bits that a split saves over a leaf, with its own bits discounted. It is minus
-    infinity for a column that has no split above ``least_gain``. ``choice`` says which split is
-    wanted: `BEST`, `CHEAPEST`, or the one with that number.
-    """
-    bins, first_bin, n_classes = data.bins, data.first_bin, np.uint64(data.n_classes)
+    """Write each column's chosen split, and return its gain if that is above ``least_gain``."""
+    bins, labels, first_bin = data.bins, data.labels, data.first_bin
+    n_classes = np.uint64(data.n_classes)
     totals, gains = np.zeros(data.n_classes, dtype=np.int32), np.full(bins.shape[1], -math.inf)
     for row in rows:
-        totals[np.uint64(data.labels[row])] += 1
+        totals[np.uint64(labels[row])] += 1
     # A split pays if the labels on its two sides, and its cut, cost less than this.
     break_even = label_bits(totals, data.logs) - NODE_DISCOUNT * data.node_bits
     if break_even <= least_gain:
@@ -115,7 +141,7 @@ def best_splits(
     histograms = np.zeros((first_bin[-1], data.n_classes), dtype=np.int32)
     entries, starts = histograms.ravel(), first_bin.astype(np.uint64) * n_classes
     for row in rows:
-        label = np.uint64(data.labels[row])
+        label = np.uint64(labels[row])
         for column in range(bins.shape[1]):
             entries[starts[column] + bins[row, column] * n_classes + label] += 1
     for column in range(len(gains)):
@@ -135,14 +161,14 @@ def best_splits(
 
 
 @kernel
-def gain_below(data: TreeData, rows: Rows, column: int, goes_right: Mask, n_levels: int) -> float:
+def _gain_below(data: TreeData, rows: Rows, column: int, goes_right: Mask, n_levels: int) -> float:
     """Return the bits that some levels of greedy splits save below a given split."""
     gain, next_split = 0.0, np.empty_like(goes_right)
     nodes = _children(data, rows, column, goes_right)
     for level in range(1, n_levels + 1):
         parents, nodes = nodes, nodes[:0]
         for parent in parents:
-            gains = best_splits(data, parent, 0.0, BEST, next_split)
+            gains = _best_splits(data, parent, 0.0, BEST, next_split)
             best = int(np.argmax(gains))
             if gains[best] > 0:
                 gain += gains[best]
@@ -181,7 +207,7 @@ def best_split(
     """Write the best split of one column into ``goes_right``. Return its cost and its cut's bits.
 
     The cost is the bits of the labels on both sides, plus the discounted bits of the cut. It is
-    infinite if no split costs less than ``cost_to_beat``. ``choice`` is as in `best_splits`.
+    infinite if no split costs less than ``cost_to_beat``. ``choice`` is as in `score_splits`.
     """
     of_size, of_count = logs.of_size, logs.of_count
     missing, n_rows = histogram[-1], totals.sum()
@@ -253,13 +279,15 @@ def _score(choice: np.int64, number: int, cost: float, cut_cost: float) -> float
 @kernel
 def _occupied_bins(histogram: Counts) -> NDArray[np.uint32]:
     """Return the bins of values that hold any row."""
-    occupied, n_occupied = np.empty(len(histogram), dtype=np.uint32), 0
-    for at in range(len(histogram) - 1):
-        any_count = 0
-        for label in range(histogram.shape[1]):
-            any_count |= histogram[at, label]
-        occupied[n_occupied] = at
-        n_occupied += any_count > 0
+    occupied, n_occupied = np.zeros(len(histogram), dtype=np.uint32), 0
+    # With the few classes in the outer loop, the inner one is long, and so has little overhead.
+    for label in range(histogram.shape[1]):
+        for at in range(len(histogram)):
+            occupied[at] |= histogram[at, label]
+    for at in range(len(histogram) - 1):  # The list overwrites only the counts that it has passed.
+        has_rows = occupied[at] > 0
+        occupied[np.uint32(n_occupied)] = at
+        n_occupied += has_rows
     return occupied[:n_occupied]
 
 
