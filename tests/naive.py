@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import sys
 from collections import Counter
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -32,6 +33,23 @@ def word(point, bounds, levels, base=2):
 
 def distinct(points):
     return list({tuple(map(quantity, point)) for point in points})
+
+
+def by_distance(rows, point):
+    """Return (squared distance, id) for each of the rows {id: point}, the nearest first."""
+    point = list(map(quantity, point))
+    return sorted(
+        (sum((quantity(a) - b) ** 2 for a, b in zip(row, point, strict=True)), i)
+        for i, row in rows.items()
+    )
+
+
+def is_root(distance, square):
+    """Tell whether a float is a square root to nine digits, or as nearly as a float can be."""
+    if distance == math.inf:
+        return square > Fraction(sys.float_info.max) ** 2
+    error = Fraction(distance) / 10**9 + Fraction(5e-324)
+    return max(Fraction(distance) - error, 0) ** 2 <= square <= (Fraction(distance) + error) ** 2
 
 
 def algorithm_m(X, Y, bounds, base=2, max_level=None, step="level"):
@@ -130,6 +148,9 @@ class Trie:
             for i, (point, _) in self.rows.items()
             if all(a <= x <= b for a, x, b in zip(low, point, high, strict=True))
         ]
+
+    def by_distance(self, point):
+        return by_distance({i: own for i, (own, _) in self.rows.items()}, point)
 
     def locate(self, point):
         """Return the shortest prefix of a point's word that holds at most one distinct point."""

@@ -21,6 +21,7 @@ from cantortrie._tree.store import common_prefix
 from cantortrie._trie.build import TrieStore, WordRange
 from cantortrie._trie.digits import SAME_POINT, Point
 from cantortrie._trie.divergence import Saturation, are_alone, count_divergence
+from cantortrie._trie.neighbours import NeighbourIndex
 from cantortrie._trie.search import Corner, KeyBox
 
 DivergenceKey = tuple[tuple[Any, ...], int | None, str]  # Two sorted classes, max_level and step.
@@ -38,6 +39,10 @@ class Overlay:
         The number of rows that were added or discarded.
     divergences : dict
         The divergences that are kept up to date, by their classes and options.
+    added_points, removed_ids : list
+        The changes in the order that they came. The points' ids count up from the store's next id.
+    neighbour_index : NeighbourIndex or None
+        It is built by the first search for neighbours, and follows those two lists.
     """
 
     def __init__(self, store: TrieStore, divergences: Divergences) -> None:
@@ -49,6 +54,13 @@ class Overlay:
         self._added: dict[int, tuple[Point, Any]] = {}
         # Each change logs its point's key, its class's slot and its sign, for `count_in` to scan.
         self._change_log, self._changed_points = array("q"), list[Point]()
+        self.added_points, self.removed_ids = list[Point](), list[int]()
+        self.neighbour_index: NeighbourIndex | None = None
+
+    @property
+    def store(self) -> TrieStore:
+        """The rows before the changes."""
+        return self._store
 
     @cached_property
     def _of_class(self) -> dict[Any, SortedRows]:
@@ -76,6 +88,7 @@ class Overlay:
         rows = self._of_class[label]
         self._record_change(point, label, 1)
         self._added[id] = point, label
+        self.added_points.append(point)
         self._all.added.add((point.key, point, id))
         rows.added.add((point.key, point, id))
         if len(rows) == 1:
@@ -84,6 +97,7 @@ class Overlay:
     def discard(self, id: int) -> None:
         """Remove a row, which must be present."""
         store = self._store
+        self.removed_ids.append(id)
         if id in self._added:
             point, label = self._added.pop(id)
             for rows in (self._all, self._of_class[label]):

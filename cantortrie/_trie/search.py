@@ -5,7 +5,8 @@ masked keys therefore settles most nodes and rows. Only those with the same digi
 box need their exact values.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -13,9 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cantortrie._core.checks import listed
 from cantortrie._core.compiled import kernel
 from cantortrie._data.exact import between, exact_or_infinite
+from cantortrie._data.labels import is_one_label
 from cantortrie._data.read import check_complete, check_finite, read_table
+from cantortrie._data.table import Schema
 from cantortrie._trie.build import TrieStore
 from cantortrie._trie.digits import Point
 from cantortrie._trie.grid import Grid
@@ -98,7 +102,12 @@ class KeyBox:
 
 
 def read_corner(grid: Grid, point: Any, argument: str, finite: bool) -> Corner:
-    """Read one point as exact quantities. It may lie outside the bounds."""
+    """Read one point as exact quantities. It may lie outside the bounds.
+
+    Unless it must be ``finite``, it is the corner "low" or "high" of a box, which may be open.
+    """
+    if not finite:
+        point = _fill_open_ends(grid.schema, point, argument)
     if (values := grid.encoder.read_fast(point)) is not None:
         return list(map(exact_or_infinite, values))
     schema = grid.schema
@@ -118,6 +127,36 @@ def read_corner(grid: Grid, point: Any, argument: str, finite: bool) -> Corner:
             columns[at] = replace(column, field=replace(fields[column.name], name=column.name))
     matched = replace(table, columns=tuple(columns)).matched_to(schema, argument)
     return [exact_or_infinite(column.values[0]) for column in matched.columns]
+
+
+def _fill_open_ends(schema: Schema, corner: Any, argument: str) -> Any:
+    """Put an infinity in place of None, and in each column that a mapping leaves out."""
+    if corner is None or isinstance(corner, Mapping):
+        corner = _in_column_order(schema, corner or {}, argument)
+    elif isinstance(corner, np.ndarray) and corner.dtype == object and corner.ndim == 1:
+        corner = list(corner)
+    if not isinstance(corner, list | tuple):
+        return corner
+    end = -math.inf if argument == "low" else math.inf
+    return [end if value is None else value for value in corner]
+
+
+def _in_column_order(schema: Schema, corner: Mapping[Any, Any], argument: str) -> list[Any]:
+    """List a mapping's values by column. Columns that have no names may be given by position."""
+    positions = {name: at for at, name in enumerate(schema.names)}
+    if not schema.named:
+        positions = {at: at for at in positions.values()} | positions
+    if unknown := [name for name in corner if name not in positions]:
+        raise ValueError(
+            f"{argument} names {listed(unknown)}, but the columns are {listed(schema.names)}"
+        )
+    values = {positions[name]: value for name, value in corner.items()}
+    if len(values) < len(corner):
+        raise ValueError(f"{argument} gives a column both by its name and by its position")
+    for name, value in corner.items():
+        if value is not None and not is_one_label(value):
+            raise TypeError(f"{argument}, column {name!r} must be one value or None, not {value!r}")
+    return [values.get(at) for at in range(len(schema.fields))]
 
 
 @kernel
