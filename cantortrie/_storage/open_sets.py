@@ -30,7 +30,9 @@ from cantortrie._storage.trees import (
 )
 from cantortrie._tree.open_set import OpenSet, count_rounded_rows, outermost
 from cantortrie._tree.store import SavedCells, Store
+from cantortrie._trie.build import TrieStore
 from cantortrie._trie.grid import Grid
+from cantortrie._trie.words import WordGrid
 
 
 def _take_apart(open_set: OpenSet) -> Saved:
@@ -39,6 +41,8 @@ def _take_apart(open_set: OpenSet) -> Saved:
     saved = Saved(grid=None, splits=None, classes=store.labels.classes, words=open_set.words)
     if isinstance(store.partition, SplitPartition):
         saved.splits = without_unused_categories(store.partition.splits)
+    elif isinstance(store.partition, WordGrid):
+        saved.grid = store.partition
     elif isinstance(store.partition, Grid):
         # A query must suit the dtypes of the rows, which the grid alone does not know.
         fields = tuple(part.field for part in store.cell("").conditions)
@@ -63,9 +67,18 @@ def _put_together(saved: Saved) -> OpenSet:
 
 
 def _checked_set(store: Store, words: tuple[str, ...]) -> OpenSet:
-    for word in words:
-        store.check_cell(word, ValueError)
+    require(all(store.check_cell(w, ValueError) == w for w in words), "its words are misspelled")
     require(outermost(words) == words, "its words are out of order, or lie inside each other")
+    return OpenSet(store, words)
+
+
+def _set_with_tree(saved: Saved) -> OpenSet:
+    """Open a set of format 2, where a cell could follow a given word's point beyond its end."""
+    store, words = saved.tree.export_state(), saved.words
+    _checked_set(store, words)
+    if isinstance(store, TrieStore) and isinstance(store.partition, WordGrid):
+        ranges = zip(words, map(store.range_of_word, words), strict=True)
+        words = outermost(store.cut(w) if rows.start < rows.stop else w for w, rows in ranges)
     return OpenSet(store, words)
 
 
@@ -83,8 +96,6 @@ _WITHOUT_ROWS = record(
     n_rounded=integer(0, MAX_ROWS),
 ).then(_put_together, _take_apart)
 # Format 2 saved a set with its whole tree.
-_WITH_TREE = record(tree=any_of(TREES), words=_WORDS).then(
-    lambda saved: _checked_set(saved.tree.export_state(), saved.words)
-)
+_WITH_TREE = record(tree=any_of(TREES), words=_WORDS).then(_set_with_tree)
 
 OPEN_SET = union(lambda _: "totals", {"totals": _WITHOUT_ROWS, "tree": _WITH_TREE})

@@ -60,9 +60,9 @@ from cantortrie._storage.forms import (
 from cantortrie._storage.index import INDEX
 from cantortrie._trie.build import Ordering, TrieStore, shared_symbols
 from cantortrie._trie.digits import SAME_POINT, SYMBOLS, GridAxis
-from cantortrie._trie.embedding import WordGrid
 from cantortrie._trie.grid import Grid
 from cantortrie._trie.trie import CantorTrie
+from cantortrie._trie.words import MAX_LETTERS, WordGrid, read_alphabet
 
 TIME_DTYPES = r"(datetime|timedelta)64\[\w+\]"
 _DTYPE_KINDS = {"number": "bifO", "date": "M", "duration": "m", "category": "i"}
@@ -306,11 +306,19 @@ FOREST_COUNTS = record(**_FOREST_KEYS).then(_build_forest_counts)
 def build_grid(saved: Saved) -> Grid:
     """Make a grid from the values of `GRID_KEYS`."""
     require(all(f.kind != "category" for f in saved.schema.fields), "its grid has categories")
-    if saved.word_length is None:
+    alphabet, n_letters = saved.alphabet, saved.base - saved.has_end_symbol
+    most = len(SYMBOLS) if alphabet is None else MAX_LETTERS
+    require(2 <= n_letters <= most, "its base is out of range")
+    if saved.word_length is None and not saved.has_end_symbol:
+        require(alphabet is None, "it has an alphabet but no words")
         return Grid(saved.schema, saved.bounds, saved.base, is_bounded=saved.is_bounded)
     unit_interval = (GridAxis(Fraction(0), Fraction(1)),)
     require(saved.bounds == unit_interval, "its words are not on the bounds (0, 1)")
-    return WordGrid(saved.schema, saved.bounds, saved.base, saved.word_length)
+    require(not (saved.word_length and saved.has_end_symbol), "its words end in two ways")
+    if alphabet is not None:
+        is_valid = read_alphabet(alphabet) == alphabet and len(alphabet) == n_letters
+        require(is_valid, "its alphabet is out of order, or does not suit its base")
+    return WordGrid(saved.schema, saved.bounds, saved.base, saved.word_length, alphabet)
 
 
 def _build_trie(saved: Saved) -> CantorTrie:
@@ -325,6 +333,10 @@ def _build_trie(saved: Saved) -> CantorTrie:
     store = TrieStore.build(
         grid, table, saved.labels, saved.ids, ordering, saved.next_id, saved.index
     )
+    if isinstance(grid, WordGrid) and store.height > (grid.word_length or store.height):
+        # Earlier releases let numbers in among words. Only a trie of points tells those apart.
+        require(grid.given_alphabet is None, "its rows are not words")
+        store = replace(store, partition=Grid(grid.schema, grid.axes, grid.base))
     return CantorTrie(store)
 
 
@@ -365,9 +377,15 @@ _ORDER = integers(np.int32, "rows", below="rows").where(_is_permutation, "leaves
 GRID_KEYS = {
     "schema": SCHEMA.at("partition.schema"),
     "bounds": sequence(_AXIS, "columns").at("partition.axes"),
-    "base": integer(2, len(SYMBOLS)).at("partition.base"),
+    "base": integer(2, MAX_LETTERS + 1).at("partition.base"),
     "word_length": omitted(integer(1, MAX_LEVELS)).at(
         lambda store: store.partition.word_length if isinstance(store.partition, WordGrid) else None
+    ),
+    "alphabet": omitted(instance_of(str)).at(
+        lambda store: getattr(store.partition, "given_alphabet", None)
+    ),
+    "has_end_symbol": omitted(FLAG, False).at(
+        lambda store: isinstance(store.partition, WordGrid) and bool(store.partition.end)
     ),
     # Before format 3, every grid was bounded.
     "is_bounded": with_default(FLAG, True).at("partition.is_bounded"),

@@ -13,6 +13,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
 from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ from numpy.typing import NDArray
 from cantortrie._core.checks import check_flag, check_integer, counted
 from cantortrie._core.output import write_atomically
 from cantortrie._data.labels import UNLABELLED
+from cantortrie._data.table import Field
 from cantortrie._data.units import to_value
 from cantortrie._draw.style import GREY, SPARE_COLOURS, Swatch, class_swatches, own_colours
 from cantortrie._draw.tree import (
@@ -35,7 +37,7 @@ from cantortrie._draw.tree import (
     to_graphviz,
     to_text,
 )
-from cantortrie._tree.box import Interval, intervals
+from cantortrie._tree.box import Interval, intervals, prefix_of
 from cantortrie._tree.node import Node, branches
 from cantortrie._tree.open_set import OpenSet
 from cantortrie._tree.store import EMPTY, Store, common_prefix
@@ -175,7 +177,8 @@ class Drawable(ABC):
         """Plot the points of a tree with one or two columns, over the cells of open sets.
 
         Every highlighted cell is drawn, every split of a tree that is no trie, and every row
-        without a missing value. This needs the ``plot`` extra.
+        without a missing value. Given words lie in their order, over their first symbols. This
+        needs the ``plot`` extra.
 
         Parameters
         ----------
@@ -217,7 +220,7 @@ class Drawable(ABC):
         store = self.export_state()
         sets = _named_sets(store, highlight)
         marked = [open_set.words for _, open_set in sets]
-        store.check_cell(root, KeyError)
+        root = store.check_cell(root, KeyError)
         heaviest = [node.word for _, each in sets for node in each.heaviest(1)]
         expand_pure = check_flag(expand_pure, "expand_pure") or Node(store, root).is_pure
         nodes = _NodeCache(store, expand_pure)
@@ -469,7 +472,7 @@ def _plot_tree(store: Store, highlight: Highlights, ax: Axes | None) -> Axes:
             "Build a tree on fewer columns, or draw this one with render() or to_text()."
         )
     sets = _named_sets(store, highlight)
-    bounds = [_interval_ends([part])[0] for part in intervals(store.cell(""), "plot()")]
+    bounds = [_interval_ends([part])[0] for part in _extent(store, "")]
     store.check_has_rows()
     columns, complete = store.table.columns, store.table.complete_rows()
     scales = [plot.scale_for(b, c.field.time_zone) for b, c in zip(bounds, columns, strict=True)]
@@ -479,7 +482,7 @@ def _plot_tree(store: Store, highlight: Highlights, ax: Axes | None) -> Axes:
 
     def sides(words: Sequence[str]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return the two ends of each word's cell, on the x axis and on the y axis."""
-        cells = (intervals(store.partition.cell(word), "plot()") for word in words)
+        cells = (_extent(store, word) for word in words)
         # A cell of missing values has no place on an axis.
         boxes = [box for box in cells if not any(part.only_missing for part in box)]
         x, *rest = (
@@ -503,6 +506,10 @@ def _plot_tree(store: Store, highlight: Highlights, ax: Axes | None) -> Axes:
         points.append(scale.place(column.values[complete]))
         limits[:, at] = scale.place(bounds[at])
         plot.label_axis((ax.xaxis, ax.yaxis)[at], str(column.name), scale)
+    if prefix := prefix_of(store.cell("")):
+        symbols = store.partition.alphabet
+        plot.label_axis(ax.xaxis, str(prefix.name), scales[0])
+        plot.name_ticks(ax.xaxis, {(at + 0.5) / len(symbols): s for at, s in enumerate(symbols)})
     class_entries = plot.draw_points(ax, points, store.labels.codes[complete], swatches)
     ax.update_datalim(limits)  # The whole bounding box is in view, however few points it holds.
     ax.margins(float(plot.MARGIN))
@@ -512,6 +519,17 @@ def _plot_tree(store: Store, highlight: Highlights, ax: Axes | None) -> Axes:
         ax.set_ylim(n_lines - 0.5, -0.5)
     plot.add_legend_above(ax, set_entries if n_columns == 1 else class_entries + set_entries)
     return ax
+
+
+def _extent(store: Store, word: str) -> list[Interval]:
+    """Return a cell's range in each column. Given words lie on (0, 1), in their order."""
+    box, symbols = store.partition.cell(word), store.partition.alphabet
+    if (prefix := prefix_of(box)) is None:
+        return intervals(box, "plot()")
+    index, width = 0, Fraction(1, len(symbols) ** len(word))
+    for symbol in word:
+        index = index * len(symbols) + symbols.index(symbol)
+    return [Interval(Field(prefix.name), index * width, (index + 1) * width)]
 
 
 def _interval_ends(parts: list[Interval]) -> NDArray[Any]:

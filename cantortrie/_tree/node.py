@@ -94,7 +94,8 @@ class Node:
         below = store.branches(index, self.depth)
         if not below and store.partition.has_infinite_depth:
             below = [index]  # Below a trie's leaf, the path of the leaf's point goes on for ever.
-        return tuple(Node(store, store.word(node, self.depth + 1), node) for node in below)
+        nodes = (Node(store, store.word(node, self.depth + 1), node) for node in below)
+        return tuple(node for node in nodes if store.cut(node.word) == node.word)
 
     @property
     def cell(self) -> Box:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cantortrie._data.index import SAME_AS_IDS, UNKNOWN, RowLabels
 from cantortrie._data.labels import Labels
 from cantortrie._data.table import Schema, Table
-from cantortrie._tree.box import Box
+from cantortrie._tree.box import Box, prefix_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -145,7 +145,7 @@ class Store(ABC):
     def _whole(self) -> Box:
         """The box of the empty word, with the dtypes of the stored rows."""
         whole = self.partition.cell("")
-        if not len(self.table):
+        if not len(self.table) or prefix_of(whole):
             return whole
         # The rows may have another dtype than the bounds had, and a query must suit the rows.
         conditions = (
@@ -172,11 +172,16 @@ class Store(ABC):
                 "from the file of a classifier"
             )
 
-    def check_cell(self, word: Any, error: type[Exception]) -> None:
-        """Raise ``error`` if a word lies below a leaf, after checking its symbols."""
+    def check_cell(self, word: Any, error: type[Exception]) -> str:
+        """Return a word as the tree spells it, or raise ``error`` if it lies below a leaf."""
         check_word(word, self.partition.alphabet)
         if not self.partition.has_cell(word):
             raise error(f"the word {word!r} lies below a leaf of the tree")
+        return str(word)
+
+    def cut(self, word: str) -> str:
+        """Drop the symbols that follow the end of a word, if the rows were given as words."""
+        return word
 
     def branches(self, node: int, depth: int) -> list[int]:
         """Return the stored nodes next below the cell at some depth on a node's path."""

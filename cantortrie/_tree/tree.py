@@ -80,8 +80,8 @@ class Tree(Drawable):
         root : str or Node, default ""
             Visit only this node and those below it. An empty cell has none to visit.
         """
-        store, word = self.export_state(), root.word if isinstance(root, Node) else root
-        store.check_cell(word, KeyError)
+        store = self.export_state()
+        word = store.check_cell(root.word if isinstance(root, Node) else root, KeyError)
         limit = math.inf if max_depth is None else check_integer(max_depth, "max_depth", 0)
         if (top := store.find(word) if word else 0) == EMPTY or len(word) > limit:
             return iter(())
@@ -136,8 +136,7 @@ class Tree(Drawable):
             if isinstance(item, Node) and item.export_state()[0].partition != store.partition:
                 raise ValueError(f"{item!r} comes from a different embedding or partition")
             word = item.word if isinstance(item, Node) else item
-            store.check_cell(word, ValueError)
-            given.append(str(word))
+            given.append(store.check_cell(word, ValueError))
         return OpenSet(store, outermost(given))
 
     def minimal_open_set(
@@ -174,6 +173,8 @@ class Tree(Drawable):
         own, rivals = class_codes(store.labels.classes, label, against)
         found = separate(store, own, rivals, max_level, step)
         self._check_separation(store, own, found)
+        if max_level is not None:
+            found = self._cut_at_ends(store, found)
         if on_overlap == "raise" and (n_mixed := int(found.unresolved.sum())):
             first = found.unresolved.argmax()
             index = int(found.nodes[first])
@@ -189,6 +190,10 @@ class Tree(Drawable):
 
     def _check_separation(self, store: Store, own: int, found: Separation) -> None:
         """Warn if a class's open set says little. Only a trie has such a warning."""
+
+    def _cut_at_ends(self, store: Store, found: Separation) -> Separation:
+        """Shorten the cells that ``max_level`` put beyond the end of a given word."""
+        return found
 
     def __len__(self) -> int:
         return self.root.mass

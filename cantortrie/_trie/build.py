@@ -116,14 +116,22 @@ class TrieStore(Store):
                 at, longest = self.first[nodes[chosen]], int(depths[chosen].max())
                 # The stored first keys hold a word of one window.
                 if count == 1:
-                    text = grid.unpack(self.ordering.keys[at], longest).tobytes().decode()
+                    text = grid.decode(grid.unpack(self.ordering.keys[at], longest).tobytes())
                 else:
                     points = self.table.take(self.ordering.rows[at])
-                    text = grid.encode(points, longest).tobytes().decode()
+                    text = grid.decode(grid.encode(points, longest).tobytes())
                 starts = range(0, len(text), longest)
                 cuts = zip(starts, depths[chosen].tolist(), strict=True)
                 words[chosen] = [text[start : start + depth] for start, depth in cuts]
         return list(words)
+
+    def check_cell(self, word: Any, error: type[Exception]) -> str:
+        """Return a checked word as the grid spells it. A grid has no leaves to lie below."""
+        return self.partition.read_cell(word)
+
+    def cut(self, word: str) -> str:
+        """Drop the symbols that follow the end of a word, if the rows were given as words."""
+        return self.partition.cut(word)
 
     def range_of_word(self, word: str) -> WordRange:
         """Find the rows that start with a word."""
@@ -162,7 +170,7 @@ class TrieStore(Store):
         if not word:
             return 0
         _, _, start, stop = self.range_of_word(word)
-        if start == stop:
+        if start == stop or self.cut(word) != word:
             return EMPTY
         # The nodes that begin at one row form a path down to its leaf.
         top, leaf = bisect_left(self.first.data, start), bisect_right(self.first.data, start) - 1

@@ -63,6 +63,8 @@ class GridAxis:
             return np.zeros(len(values), dtype=np.int64)
         n_cells, modulus = base**last, base ** (last - first)
         scale = n_cells / (self.high - self.low)
+        if values.dtype == object:  # Fractions have no estimate, and are slow to sort.
+            return np.array([self._cell(exact(v), scale) % modulus for v in values], dtype=np.int64)
         cells = np.empty(len(values), dtype=np.int64)
         if self._estimate(values, scale, n_cells, modulus, cells):
             uncertain = np.flatnonzero(cells == _UNCERTAIN)
@@ -135,7 +137,7 @@ class GridAxis:
         needs, so that none overflows and the error stays small.
         """
         origin = self.low
-        if values.dtype.kind not in "fO":
+        if values.dtype.kind != "f":
             # Integers and times are first measured, exactly, from the point of the range that is
             # nearest to zero. Large ones then keep their low digits when they become floats.
             unit = tick(values.dtype)
@@ -146,8 +148,8 @@ class GridAxis:
             values, origin = steps.astype(np.float64), origin - offset
         # The scale is applied in two parts, since it may lie beyond the range of a float.
         exponent = scale.numerator.bit_length() - scale.denominator.bit_length()
-        # Fractions are left to integers. So is a scale far beyond the floats' range of 2**±1024.
-        if values.dtype.kind == "O" or abs(exponent) > 1200:
+        # A scale far beyond the floats' range of 2**±1024 is left to integers.
+        if abs(exponent) > 1200:
             cells[:] = _UNCERTAIN
             return len(cells)
         half = exponent // 2
@@ -175,8 +177,9 @@ class PointEncoder:
     """
 
     def __init__(
-        self, fields: Sequence[Field], axes: Sequence[GridAxis], base: int, window: int
+        self, fields: Sequence[Field], axes: Sequence[GridAxis], alphabet: str, window: int
     ) -> None:
+        self._alphabet, base = alphabet, len(alphabet)
         self.window, self.symbol_bits = window, (base - 1).bit_length()
         self._base, self._width = base, len(axes)
         self._maps = list(map(_map_to_unit_interval, axes))
@@ -256,16 +259,16 @@ class PointEncoder:
         """Unpack the first symbols of a key."""
         bits = self.symbol_bits
         key >>= bits * (self.window - n_symbols)
-        if bits == 1 and n_symbols:
+        if self._alphabet == "01" and n_symbols:
             return format(key, f"0{n_symbols}b")
         shifts = range(bits * (n_symbols - 1), -1, -bits)
-        return "".join([SYMBOLS[key >> shift & (2**bits - 1)] for shift in shifts])
+        return "".join([self._alphabet[key >> shift & (2**bits - 1)] for shift in shifts])
 
     def keys_under(self, word: str) -> range:
         """Return the range of first keys that the points in a word's cell can have."""
         bits, head, key = self.symbol_bits, word[: self.window], 0
         for symbol in head:
-            key = key << bits | SYMBOLS.index(symbol)
+            key = key << bits | self._alphabet.index(symbol)
         spare = bits * (self.window - len(head))
         return range(key << spare, (key + 1) << spare)
 
@@ -370,7 +373,7 @@ def _spread_table(base: int, stride: int, size: int) -> tuple[NDArray[np.int64],
     Return the table, which has at most ``size`` entries, and the number of digits.
     """
     table, n_digits = np.arange(base, dtype=np.int64), 1
-    # A symbol has at most 6 bits, so one that starts below bit 56 still fits in an int64.
+    # A symbol has at most 8 bits, so one that starts below bit 56 still fits in an int64.
     while len(table) * base <= size and n_digits * stride < 56:
         table = ((table[:, None] << stride) | np.arange(base)).ravel()
         n_digits += 1

@@ -20,6 +20,7 @@ from cantortrie._data.table import Table, concatenate, match_together
 from cantortrie._tree.separation import Separation, separate
 from cantortrie._trie.build import TrieStore
 from cantortrie._trie.grid import grid_around, read_bounds
+from cantortrie._trie.words import WordGrid
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -228,6 +229,8 @@ class Saturation(NamedTuple):
 def warn_of_single_rows(store: TrieStore, own: int, found: Separation) -> None:
     """Warn the caller of `minimal_open_set` if many columns give most rows a word of their own."""
     grid, n_rows = store.partition, int(store.counts[0, own])
+    if isinstance(grid, WordGrid):
+        return  # Words have no columns to leave out.
     if n_rows < _FEWEST_TO_WARN or 2 * grid.base**grid.level_length <= n_rows:
         return  # The first level has too few cells for half of the rows.
     if 2 * (n_alone := np.count_nonzero(store.counts[found.nodes, own] == 1)) > n_rows:
@@ -273,7 +276,8 @@ def trace(store: TrieStore, first: int, second: int, max_level: int | None) -> "
             nodes = np.where(search.unresolved, _first_leaves(is_own_point, nodes), nodes)
         words = store.words(nodes, reach)
         pure = [word for word, mixed in zip(words, search.unresolved, strict=True) if not mixed]
-        open_words.append([tuple(sorted({w[:k] for w in words if len(w) >= k})) for k in depths])
+        heads = ({store.cut(w[:k]) for w in words if len(w) >= k} for k in depths)
+        open_words.append([tuple(sorted(each)) for each in heads])
         covered.append([tuple(word for word in pure if len(word) <= k) for k in depths])
         # A subtree is a slice, so a running count of the leaves gives the points in each cell.
         points_before = np.r_[0, np.cumsum(is_own_point)]

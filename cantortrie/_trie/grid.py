@@ -19,6 +19,7 @@ from cantortrie._data.read import default_names, read_numeric
 from cantortrie._data.table import Column, Field, Schema, Table, check_names
 from cantortrie._data.units import to_text
 from cantortrie._tree.box import Box, Interval, intervals
+from cantortrie._tree.store import check_word
 from cantortrie._trie.digits import (
     SYMBOLS,
     GridAxis,
@@ -32,7 +33,6 @@ from cantortrie._trie.digits import (
 KEY_BITS = 40
 # The most bits of one column in a key. With more, floating point would leave many digits uncertain.
 _BITS_A_COLUMN = 32
-_SYMBOL_CODES = np.frombuffer(SYMBOLS.encode(), dtype=np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,20 @@ class Grid:
         """The symbols, in order."""
         return SYMBOLS[: self.base]
 
+    @cached_property
+    def symbol_codes(self) -> NDArray[np.uint8]:
+        """The byte that stands for each symbol in an array of words."""
+        return np.frombuffer(self.alphabet.encode(), dtype=np.uint8)
+
+    def decode(self, codes: bytes) -> str:
+        """Turn `symbol_codes` into symbols."""
+        return codes.decode()
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """What the meaning of a word depends on, besides the schema."""
+        return self.base, self.axes
+
     @property
     def level_length(self) -> int:
         """One symbol for each column."""
@@ -77,7 +91,7 @@ class Grid:
     @cached_property
     def encoder(self) -> PointEncoder:
         """The grid's arithmetic for one point at a time."""
-        return PointEncoder(self.schema.fields, self.axes, self.base, self.window)
+        return PointEncoder(self.schema.fields, self.axes, self.alphabet, self.window)
 
     @cached_property
     def column_masks(self) -> list[int]:
@@ -140,9 +154,9 @@ class Grid:
         return keys
 
     def unpack(self, keys: NDArray[np.int64], n_symbols: int) -> NDArray[np.uint8]:
-        """Return the first symbols of some keys as ASCII, a row for each key."""
+        """Return the first symbols of some keys as `symbol_codes`, a row for each key."""
         shifts = self.symbol_bits * (self.window - 1 - np.arange(n_symbols))
-        return np.asarray(_SYMBOL_CODES[(keys[:, None] >> shifts) & (2**self.symbol_bits - 1)])
+        return np.asarray(self.symbol_codes[(keys[:, None] >> shifts) & (2**self.symbol_bits - 1)])
 
     def encode(self, table: Table, depth: int) -> NDArray[np.bytes_]:
         """Return each point's word, cut at ``depth``. A far point gets that of an outer cell."""
@@ -152,6 +166,22 @@ class Grid:
             stop = min(start + self.window, depth)
             symbols[:, start:stop] = self.unpack(self.keys(table, start, clip=clip), stop - start)
         return symbols.view(f"S{symbols.shape[1]}").ravel()
+
+    def read_cell(self, word: Any) -> str:
+        """Check the word of a cell, and return it as the grid spells it."""
+        word = self.fold(word) if isinstance(word, str) else word
+        check_word(word, self.alphabet)
+        if not self.has_cell(word):
+            raise ValueError(f"the word {word!r} goes on after the symbol that ends a word")
+        return str(word)
+
+    def fold(self, word: str) -> str:
+        """Return a word in the case of the alphabet. Only a `WordGrid` takes another."""
+        return word
+
+    def cut(self, word: str) -> str:
+        """Drop the symbols after the end of a word. Only the words of a `WordGrid` end."""
+        return word
 
     def has_cell(self, word: str) -> bool:
         """Every word is a cell."""
@@ -183,12 +213,12 @@ class Grid:
     def __eq__(self, other: object) -> bool:
         return self is other or (
             isinstance(other, Grid)
-            and (self.base, self.axes) == (other.base, other.axes)
+            and self.identity == other.identity
             and self.schema.agrees_with(other.schema)
         )
 
     def __hash__(self) -> int:
-        return hash((self.base, self.axes))
+        return hash(self.identity)
 
 
 def grid_from_bounds(bounds: Any, base: int) -> Grid:

@@ -39,6 +39,7 @@ from cantortrie._trie.build import Ordering, TrieStore
 from cantortrie._trie.digits import GridAxis
 from cantortrie._trie.grid import Grid
 from cantortrie._trie.overlay import Divergences, Overlay, RunningDivergence
+from cantortrie._trie.words import WordGrid, with_end_symbol
 
 Inserts = list["_Row | _Batch"]
 
@@ -132,7 +133,9 @@ class BufferedStore:
         overlay = self.current_overlay()
         if not overlay.n_changes:
             return Node(self._store, word)
-        return Node(PendingStore(self._store_builder(), overlay.counts(word)), word)
+        is_past_end = self.grid.cut(word) != word
+        counts = dict.fromkeys(overlay.classes, 0) if is_past_end else overlay.counts(word)
+        return Node(PendingStore(self._store_builder(), counts), word)
 
     def divergence(
         self, a: Any, b: Any, max_level: int | None, step: str
@@ -174,6 +177,13 @@ class BufferedStore:
         return _Row(values, label) if values and self._surely_fits(1, len(self._classes)) else None
 
     def _insert_batch(self, X: Any, labels: Any) -> None:
+        if isinstance(self.grid, WordGrid) and not self.grid.fits(self.grid.read_texts(X, "X")):
+            # The first word of another length gives every word an end symbol. That is done on a
+            # copy, so that a refused insert changes nothing.
+            copy = BufferedStore(with_end_symbol(self.merged_store()))
+            copy.insert(X, labels)
+            self._reset(copy.merged_store(), {})
+            return
         table = self.grid.read(X, "X")
         grid, index = _grid_to_hold(self.grid, table), read_index(X, table)
         check_same_order(X, labels, "labels")

@@ -4,30 +4,34 @@ The class checks arguments and takes the lock. Counts, single points and diverge
 overlay of recent changes, and all other queries from the merged store (see `streaming`).
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cantortrie._core.checks import check_integer, counted
+from cantortrie._core.checks import check_integer, counted, listed
 from cantortrie._core.limits import MAX_LEVELS
 from cantortrie._data.exact import exact
 from cantortrie._data.index import NoLabels, kept_index
 from cantortrie._data.labels import UNLABELLED, check_same_order, read_labels
 from cantortrie._data.read import read_numeric
 from cantortrie._data.units import to_pandas, unused_name
+from cantortrie._data.words import WORD_COLUMN, read_words
 from cantortrie._tree.node import Node
 from cantortrie._tree.separation import Separation, class_codes
-from cantortrie._tree.store import Store, check_word
+from cantortrie._tree.store import Store
 from cantortrie._tree.tree import Tree, only_point
 from cantortrie._trie.build import TrieStore
 from cantortrie._trie.digits import Point
 from cantortrie._trie.divergence import trace, warn_of_single_rows
-from cantortrie._trie.embedding import Embedding, store_of_words
+from cantortrie._trie.embedding import Embedding
 from cantortrie._trie.grid import grid_around
 from cantortrie._trie.search import Corner, KeyBox, read_corner
 from cantortrie._trie.streaming import BufferedStore, concatenate_stores, empty_store, positions_of
+from cantortrie._trie.items import items_under
+from cantortrie._trie.words import WordGrid, store_of_words, with_end_symbol
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,21 +91,32 @@ class CantorTrie(Tree):
         return cls(TrieStore.build(grid, table, classes, index=kept_index(X, table)))
 
     @classmethod
-    def from_words(cls, words: Any, labels: Any = None, base: int = 2) -> Self:
-        """Build the trie of some words, such as bit strings, hashes or sequences.
+    def from_words(cls, words: Any, labels: Any = None, base: int = 2, alphabet: Any = None) -> Self:
+        """Build the trie of some words, such as names, hashes or DNA sequences.
 
-        Each word becomes a point of its cell, in one column on the bounds (0, 1). `insert`,
-        `find` and `locate` then take words of the same length in place of points.
+        `insert`, `remove`, `find`, `locate` and `longest_prefix` then take words, and cells and
+        open sets select on the text of a column ``word``. If the words differ in length, the
+        symbol ``$`` ends each: the cell ``car$`` holds "car", and ``car`` holds "cart" too.
 
         Parameters
         ----------
         words : sequence of str
-            All of one length, in the first ``base`` symbols of ``0-9a-z``, of either case.
+            Of any lengths up to 10,000.
         labels : sequence of strings, integers or booleans, optional
         base : int
-            From 2 to 36.
+            From 2 to 36. The words are in the first ``base`` symbols of ``0-9a-z``, of either case.
+        alphabet : str, optional
+            From 2 to 254 printable symbols, in place of ``base``. Case then matters. Words sort as
+            Python's strings do, in whatever order the symbols are given.
+
+        Examples
+        --------
+        >>> import cantortrie as ct
+        >>> trie = ct.CantorTrie.from_words(["car", "cart", "dog"], ["a", "b", "a"], base=36)
+        >>> trie["car"].counts, trie.minimal_open_set("a")
+        ({'a': 1, 'b': 1}, OpenSet(['car$', 'd']))
         """
-        store = store_of_words(words, labels, base)
+        store = store_of_words(words, labels, base, alphabet)
         return cls(replace(store, index=kept_index(words, store.table)))
 
     def export_state(self) -> TrieStore:
@@ -133,6 +148,7 @@ class CantorTrie(Tree):
         ----------
         X : one point, array, list of rows or data frame
             If ``bounds`` were given, points within them. A frame's columns are matched by name.
+            A trie from `from_words` takes one word or several, of any length.
         labels : label or sequence of labels, optional
             One label for all the rows, or one for each.
 
@@ -145,14 +161,45 @@ class CantorTrie(Tree):
             return self._buffered.insert(X, labels)
 
     def remove(self, ids: Any) -> None:
-        """Remove rows by id. If any id is unknown, none is removed."""
+        """Remove rows by id. If any id is unknown, none is removed.
+
+        A trie from `from_words` also takes one word or several, and removes every row of each.
+        """
         with self._buffered.lock:
+            grid = self._buffered.grid
+            if isinstance(grid, WordGrid) and _are_words(ids):
+                found = {word: self.find(word) for word in grid.read_checked(ids, "ids")}
+                if unknown := [word for word, rows in found.items() if not len(rows)]:
+                    raise ValueError(f"unknown words, removed or never given: {listed(unknown)}")
+                ids = np.concatenate(list(found.values()))
             self._buffered.remove(ids)
 
+    def items(self, prefix: str = "") -> Iterator[tuple[str, int]]:
+        """Yield (word, id) for each row whose word starts with a prefix, in word order.
+
+        Rows of one word come by rising id. The rows are those of the moment of the call, and their
+        words are spelled only as they are asked for. A row of numbers has the word of its leaf, or
+        the prefix if that is longer.
+
+        Examples
+        --------
+        >>> import cantortrie as ct
+        >>> trie = ct.CantorTrie.from_words(["dog", "cart", "car"], base=36)
+        >>> list(trie.items("ca"))
+        [('car', 2), ('cart', 1)]
+        """
+        store = self.export_state()
+        return items_under(store, store.partition.read_cell(prefix))
+
     def find(self, x: Any) -> NDArray[np.int64]:
-        """Return the ids of the rows that equal a point."""
+        """Return the ids of the rows that equal a point, or a word."""
         with self._buffered.lock:  # Another thread's insert may widen the grid.
             grid = self._buffered.grid
+            if isinstance(grid, WordGrid):
+                word = only_point(grid.read_checked(x, "x"), "x")
+                if not grid.fits([word]):
+                    return np.empty(0, dtype=np.int64)
+                return self._buffered.current_overlay().find(grid.nearest_point(word))
             values: Any = grid.encoder.read_fast(x)
             if values is None:
                 values = read_corner(grid, x, "x", finite=True)
@@ -166,11 +213,14 @@ class CantorTrie(Tree):
         If the point is stored itself, that is its leaf. For a word in place of a point, it is the
         longest prefix of the word that starts a row's word.
         """
-        if isinstance(x, str):
-            check_word(word := x.lower(), self._buffered.grid.alphabet)
-            with self._buffered.lock:
-                return self._buffered.node(self._buffered.current_overlay().occupied_prefix(word))
         with self._buffered.lock:
+            grid = self._buffered.grid
+            if isinstance(grid, WordGrid):
+                x = grid.cut(only_point(grid.read_checked(x, "x"), "x"))
+            elif isinstance(x, str):
+                x = grid.read_cell(x.lower())
+            if isinstance(x, str):
+                return self._buffered.node(self._buffered.current_overlay().occupied_prefix(x))
             point = only_point(self._read_points(x, "x"), "x")
             shared, leaf = self._buffered.current_overlay().match(point)
             return self._buffered.node(point.word(leaf if shared is None else shared))
@@ -181,13 +231,20 @@ class CantorTrie(Tree):
             if depth is not None:
                 deepest = MAX_LEVELS * self._buffered.grid.level_length
                 depth = check_integer(depth, "depth", 0, deepest)
-            overlay, nodes = self._buffered.current_overlay(), []
-            for point in self._read_points(X, argument):
-                if (length := depth) is None:
-                    shared, leaf = overlay.match(point)
-                    length = leaf if shared is None else min(shared + 1, leaf)
-                nodes.append(self._buffered.node(point.word(length)))
-            return nodes
+            overlay, grid = self._buffered.current_overlay(), self._buffered.grid
+
+            def length(point: Point) -> int:
+                if depth is not None:
+                    return depth
+                shared, leaf = overlay.match(point)
+                return leaf if shared is None else min(shared + 1, leaf)
+
+            if isinstance(grid, WordGrid):
+                texts = grid.read_checked(X, argument)
+                words = [(text + grid.end)[: length(grid.nearest_point(text))] for text in texts]
+            else:
+                words = [point.word(length(point)) for point in self._read_points(X, argument)]
+            return list(map(self._buffered.node, words))
 
     def _read_points(self, X: Any, argument: str) -> list[Point]:
         """Read points of the root's cell. A far point has the word of the nearest bound."""
@@ -229,6 +286,7 @@ class CantorTrie(Tree):
     def to_frame(self, ids: Any = None) -> "pd.DataFrame":
         """Return the points, and their labels in a column ``label``, indexed by id.
 
+        A trie from `from_words` gives its words, in a column ``word``.
         If the rows came from a frame whose index is not their ids, a column ``index`` has that.
 
         Parameters
@@ -240,7 +298,12 @@ class CantorTrie(Tree):
 
         store = self.export_state()
         rows = slice(None) if ids is None else positions_of(store, ids)
-        columns = {column.name: to_pandas(column) for column in store.table.take(rows).columns}
+        table, grid = store.table.take(rows), store.partition
+        columns: dict[Any, Any]
+        if isinstance(grid, WordGrid):
+            columns = {WORD_COLUMN: pd.Series(grid.spell(table), dtype=str).array}
+        else:
+            columns = {column.name: to_pandas(column) for column in table.columns}
         if store.labels.classes != UNLABELLED:
             labels = pd.Series(store.labels.classes).array.take(store.labels.codes[rows])
             columns[unused_name("label", columns)] = labels
@@ -255,12 +318,19 @@ class CantorTrie(Tree):
         """
         if not isinstance(other, CantorTrie):
             raise TypeError(f"other must be a CantorTrie, not {type(other).__name__}")
-        if self.embedding != other.embedding:
+        first, second = self.export_state(), other.export_state()
+        own, its = first.partition, second.partition
+        need = "base, columns in the same order, and bounds (see with_bounds)"
+        if isinstance(own, WordGrid) and isinstance(its, WordGrid):
+            need = "base or alphabet"
+            if own.word_length != its.word_length:
+                first, second = with_end_symbol(first), with_end_symbol(second)
+        if first.partition != second.partition:
             raise ValueError(
                 f"the tries have different embeddings, {self.embedding} and {other.embedding}; "
-                "both need the same base, columns in the same order, and bounds (see with_bounds)"
+                f"both need the same {need}"
             )
-        return type(self)(concatenate_stores(self.export_state(), other.export_state()))
+        return type(self)(concatenate_stores(first, second))
 
     def with_bounds(self, bounds: Any = None) -> Self:
         """Return a new trie with the same rows and ids, on other bounds.
@@ -271,6 +341,8 @@ class CantorTrie(Tree):
             By default, each column's least and greatest value.
         """
         old = self.export_state()
+        if isinstance(old.partition, WordGrid):
+            raise ValueError("a trie of words has no bounds")
         if bounds is None and not len(old.ids):
             raise ValueError("the trie has no rows to take bounds from")
         grid = grid_around(old.table, bounds, old.partition.base, "the trie")
@@ -282,6 +354,13 @@ class CantorTrie(Tree):
 
     def _check_separation(self, store: Store, own: int, found: Separation) -> None:
         warn_of_single_rows(cast(TrieStore, store), own, found)
+
+    def _cut_at_ends(self, store: Store, found: Separation) -> Separation:
+        if not isinstance(store.partition, WordGrid):
+            return found
+        depths, mixed = found.depths.copy(), found.unresolved
+        depths[mixed] = [len(store.cut(w)) for w in store.words(found.nodes[mixed], depths[mixed])]
+        return replace(found, depths=depths)
 
     def directed_divergence(
         self, a: Any, b: Any, *, max_level: int | None = None, step: str = "level"
@@ -334,9 +413,8 @@ class CantorTrie(Tree):
             return self._buffered.n_rows
 
     def __getitem__(self, word: str) -> Node:
-        check_word(word, self._buffered.grid.alphabet)
         with self._buffered.lock:
-            return self._buffered.node(word)
+            return self._buffered.node(self._buffered.grid.read_cell(word))
 
     def __contains__(self, word: str) -> bool:
         return self[word].mass > 0
@@ -350,4 +428,13 @@ class CantorTrie(Tree):
         rows, columns = counted(len(self), "row"), counted(grid.level_length, "column")
         labelled = self.classes != UNLABELLED
         classes = counted(len(self.classes), "class", "classes") if labelled else "no labels"
-        return f"<CantorTrie: {rows}, {columns}, {classes}, base {grid.base}>"
+        base = f"base {grid.base}"
+        if isinstance(grid, WordGrid):
+            columns = "words"
+            base = f"alphabet {grid.letters!r}" if grid.given_alphabet else f"base {len(grid.letters)}"
+        return f"<CantorTrie: {rows}, {columns}, {classes}, {base}>"
+
+
+def _are_words(ids: Any) -> bool:
+    """Tell words from ids. No range is read, since it may be endless."""
+    return not isinstance(ids, range) and bool(read_words(ids, "ids"))

@@ -17,7 +17,7 @@ from scipy.spatial.distance import cdist
 
 import cantortrie as ct
 from cantortrie import maps, proximity
-from cantortrie._trie.embedding import store_of_words
+from cantortrie._trie.words import store_of_words
 from tests.storage.behaviour import behaviour
 
 N = np.arange(12)
