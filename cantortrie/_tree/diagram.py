@@ -40,7 +40,7 @@ from cantortrie._draw.tree import (
 from cantortrie._tree.box import Interval, intervals, prefix_of
 from cantortrie._tree.node import Node, branches
 from cantortrie._tree.open_set import OpenSet
-from cantortrie._tree.store import EMPTY, Store, common_prefix
+from cantortrie._tree.store import AFTER_EVERY_SYMBOL, EMPTY, Store, common_prefix
 
 if TYPE_CHECKING:
     import graphviz
@@ -48,7 +48,6 @@ if TYPE_CHECKING:
 
 Highlights = OpenSet | Iterable[OpenSet] | Mapping[Any, OpenSet] | None
 
-_AFTER_EVERY_SYMBOL = "\U0010ffff"
 _MAX_NODES = 31  # Sixteen leaves are few enough to read on a screen without zooming.
 # An open set takes the colour of a class that has most of its rows. Only some of its cells are
 # counted, so that the cost does not grow with the set.
@@ -308,7 +307,7 @@ def _choose_nodes(
 
 def _below(words: Sequence[str], word: str) -> range:
     """Find the positions of the sorted words that are longer than ``word`` and start with it."""
-    return range(bisect_right(words, word), bisect_left(words, word + _AFTER_EVERY_SYMBOL))
+    return range(bisect_right(words, word), bisect_left(words, word + AFTER_EVERY_SYMBOL))
 
 
 def _next_words(word: str, stored: Iterable[str], marked: list[tuple[str, ...]]) -> list[str]:

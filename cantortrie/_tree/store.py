@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 EMPTY = -1  # Stands for the stored node of a cell that holds no row.
+AFTER_EVERY_SYMBOL = "\U0010ffff"  # It is not printable, so no alphabet has it.
 
 _NOT_SAVED = (
     "this open set was loaded from a file, which holds only its cells and their counts, so "

@@ -19,9 +19,9 @@ from cantortrie._tree.open_set import OpenSet, outermost
 from cantortrie._tree.separation import OverlapError, Separation, class_codes, separate
 from cantortrie._tree.store import EMPTY, Store, check_word, common_prefix
 
-# `walk` computes words in batches: large enough to vectorise, and small enough to start at once.
 Result = TypeVar("Result")
 
+# `walk` computes words in batches: large enough to vectorise, and small enough to start at once.
 _NODES_AT_ONCE = 4096
 
 

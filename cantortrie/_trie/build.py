@@ -25,7 +25,7 @@ from cantortrie._core.limits import MAX_LEVELS, check_counts, check_memory
 from cantortrie._data.index import SAME_AS_IDS, RowLabels
 from cantortrie._data.labels import Labels
 from cantortrie._data.table import Table
-from cantortrie._tree.store import EMPTY, Store
+from cantortrie._tree.store import AFTER_EVERY_SYMBOL, EMPTY, Store
 from cantortrie._trie.digits import SAME_POINT, Coordinates, Point
 from cantortrie._trie.grid import KEY_BITS, Grid
 
@@ -140,7 +140,7 @@ class TrieStore(Store):
         if len(word) <= self.partition.window:
             return WordRange((under.start,), (under.stop,), start, stop)
         # A longer word lies among the rows with one first key, which are bisected by their words.
-        beyond, positions = word + "~", range(stop)  # The tilde sorts after every symbol.
+        beyond, positions = word + AFTER_EVERY_SYMBOL, range(stop)
 
         def word_at(position: int) -> str:
             return self.point(position).word(len(word))

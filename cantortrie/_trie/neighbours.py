@@ -29,9 +29,9 @@ from cantortrie._data.exact import (
 from cantortrie._data.labels import is_one_label
 from cantortrie._data.read import read_table
 from cantortrie._trie.digits import Point
-from cantortrie._trie.embedding import WordGrid
 from cantortrie._trie.grid import Grid
 from cantortrie._trie.kdtree import REMOVED, KDTree
+from cantortrie._trie.words import WordGrid
 
 if TYPE_CHECKING:
     from cantortrie._trie.overlay import Overlay

@@ -23,14 +23,15 @@ from cantortrie._tree.node import Node
 from cantortrie._tree.separation import Separation, class_codes
 from cantortrie._tree.store import Store
 from cantortrie._tree.tree import Tree, only_point
+from cantortrie._trie import neighbours
 from cantortrie._trie.build import TrieStore
 from cantortrie._trie.digits import Point
 from cantortrie._trie.divergence import trace, warn_of_single_rows
 from cantortrie._trie.embedding import Embedding
 from cantortrie._trie.grid import grid_around
+from cantortrie._trie.items import items_under
 from cantortrie._trie.search import Corner, KeyBox, read_corner
 from cantortrie._trie.streaming import BufferedStore, concatenate_stores, empty_store, positions_of
-from cantortrie._trie.items import items_under
 from cantortrie._trie.words import WordGrid, store_of_words, with_end_symbol
 
 if TYPE_CHECKING:
@@ -91,7 +92,9 @@ class CantorTrie(Tree):
         return cls(TrieStore.build(grid, table, classes, index=kept_index(X, table)))
 
     @classmethod
-    def from_words(cls, words: Any, labels: Any = None, base: int = 2, alphabet: Any = None) -> Self:
+    def from_words(
+        cls, words: Any, labels: Any = None, base: int = 2, alphabet: Any = None
+    ) -> Self:
         """Build the trie of some words, such as names, hashes or DNA sequences.
 
         `insert`, `remove`, `find`, `locate` and `longest_prefix` then take words, and cells and
@@ -260,10 +263,43 @@ class CantorTrie(Tree):
         )
         return list(map(grid.encoder.point, zip(*columns, strict=True)))
 
+    def nearest(self, X: Any, k: int = 1) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+        """Find the ``k`` rows that are nearest to each point, by Euclidean distance.
+
+        Distances are in the data's units; dates and durations count in seconds. The order is that
+        of the exact values, and ties go to the lower id. The first search builds a k-d tree, which
+        then follows `insert` and `remove`.
+
+        Parameters
+        ----------
+        X : one point, array, list of rows or data frame
+            The points may lie outside the bounds.
+        k : int
+            At most the number of rows.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_points, k)
+            Rising along each row, with a relative error under 1e-9.
+        ids : ndarray of shape (n_points, k)
+        """
+        with self._buffered.lock:
+            return neighbours.nearest(self._buffered, X, k)
+
+    def within(self, x: Any, radius: Any) -> NDArray[np.int64]:
+        """Return the ids of the rows at most ``radius`` from a point, in rising order.
+
+        Distances are those of `nearest`, and the border is exact. If the trie has dates or
+        durations, the radius may be a duration.
+        """
+        with self._buffered.lock:
+            return neighbours.within(self._buffered, x, radius)
+
     def rows_in(self, low: Any, high: Any) -> NDArray[np.int64]:
         """Return the ids of the rows in the closed box between two corners.
 
-        A corner may be infinite in any column.
+        A corner is a point, or a dict of only some columns. None or an infinity leaves an end open,
+        and None in place of a corner leaves all of its ends open.
         """
         store = self.export_state()
         box = KeyBox.between(store.partition, *self._read_corners(low, high))
@@ -431,7 +467,9 @@ class CantorTrie(Tree):
         base = f"base {grid.base}"
         if isinstance(grid, WordGrid):
             columns = "words"
-            base = f"alphabet {grid.letters!r}" if grid.given_alphabet else f"base {len(grid.letters)}"
+            base = (
+                f"alphabet {grid.letters!r}" if grid.given_alphabet else f"base {len(grid.letters)}"
+            )
         return f"<CantorTrie: {rows}, {columns}, {classes}, {base}>"
 
 

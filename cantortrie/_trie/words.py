@@ -74,7 +74,7 @@ class WordGrid(Grid):
 
     @cached_property
     def end(self) -> str:
-        """The end symbol, or "" if there is none. Words sort as text, so it precedes the letters."""
+        """The end symbol, or "" if there is none. It must precede the letters as text."""
         if self.word_length is not None:
             return ""
         return "$" if self.letters[0] > "$" else "\N{END OF TEXT}"

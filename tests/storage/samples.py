@@ -36,6 +36,7 @@ MIXED = NUMERIC.assign(
 )
 LABELS = ["x", "y", 3] * 4
 CLASSES = ["x", "y", "z"] * 4
+WORDS = ["car", "cart", "Dog", "", "GATT", "GACA", "CATT"]
 POINTS = pd.DataFrame({"size": N**2 % 7 / 10, "weight": N % 3 * 5 + N / 8})
 
 
@@ -105,11 +106,18 @@ def of_version_3():
     frame = pd.concat([MIXED] * 10, ignore_index=True)
     shortest = ct.ShortestTree.from_data(frame, CLASSES * 10)
     trie = ct.CantorTrie.from_data(NUMERIC, LABELS)
+    unequal = ct.CantorTrie.from_words(WORDS[:4], list("xyxy"), base=36)
+    dna = ct.CantorTrie.from_words(WORDS[4:], list("xyx"), alphabet="ACGT")
     return {
         "shortest": shortest,
         "shortest_set": shortest.minimal_open_set("y"),
         "open_set_classifier": ct.OpenSetClassifier(max_leaves=4).fit(frame, CLASSES * 10),
         "open_trie": trie,
+        "indexed_trie": ct.CantorTrie.from_data(NUMERIC.set_axis(list("lkjihgfedcba")), LABELS),
+        "unequal_words": unequal,
+        "unequal_words_set": unequal.minimal_open_set("x"),
+        "alphabet_words": dna,
+        "alphabet_words_set": dna.minimal_open_set("x"),
         "open_trie_set": trie.minimal_open_set("x", on_overlap="include"),
     }
 
@@ -126,7 +134,8 @@ def answers(obj, version=None):
         found = [[n.word, list(n.counts.items())] for n in obj]
         if version == 2:  # Only that version saved a set with its rows.
             found = [[*each, n.rows.tolist()] for each, n in zip(found, obj, strict=True)]
-        found += [obj.contains(MIXED if obj.nodes[0].cell.conditions[3:] else NUMERIC).tolist()]
+        rows = {1: WORDS, 3: NUMERIC, 6: MIXED}[len(obj.nodes[0].cell.conditions)]
+        found += [obj.contains(rows).tolist()]
     elif isinstance(obj, ct.Tree):
         found = [[n.word, list(n.counts.items()), n.rows.tolist()] for n in obj.walk()]
         if isinstance(obj, ct.CantorTrie):

@@ -115,7 +115,12 @@ def test_words_come_in_any_sequence(form):
     ("words", "base", "error", "message"),
     [
         ("0101", 2, TypeError, r"not one string.*\['0101'\]"),
-        (["01", "", "1$"], 2, ValueError, r"position 2: '1\$' has the foreign symbol '\$' at index 1"),
+        (
+            ["01", "", "1$"],
+            2,
+            ValueError,
+            r"position 2: '1\$' has the foreign symbol '\$' at index 1",
+        ),
         (["01", "12"], 2, ValueError, "position 1: '12' has the foreign symbol '2' at index 1"),
         (["01", "\u212a0"], 36, ValueError, "position 1.*foreign symbol"),
         (["0_1"], 36, ValueError, "foreign symbol '_'"),
@@ -158,11 +163,13 @@ def test_words_stand_in_for_points(length):
     asked = [zeros, "", "01", zeros[:-1] + "1"]
     assert [trie.longest_prefix(word).word for word in asked] == [zeros, "", "0", zeros[:-1]]
     for other in zeros[1:], zeros + "0":
-        assert trie.find(other).tolist() == [] and trie.locate(other).word == "0"
+        assert trie.find(other).tolist() == []
+        assert trie.locate(other).word == "0"
         assert trie.open_set(["0"]).contains(other).tolist() == [True]
         with pytest.raises(ValueError, match=f"the trie's words have {length}"):
             trie.count_in(other, other)
-    assert trie[zeros + "0"].mass == 0 and trie[zeros].children == ()
+    assert trie[zeros + "0"].mass == 0
+    assert trie[zeros].children == ()
     assert len(trie) == 3
 
 
@@ -208,7 +215,8 @@ def test_a_word_is_separated_from_those_that_it_starts():
     own = trie.minimal_open_set("a")
     assert own.to_frame()["cell"].tolist() == ["word = 'car'", "word starts with 'd'"]
     assert selected_by_all(own, ["CAR", "cart", "car$", "ca", "do"]) == [0, 4]
-    assert "word = 'car'" in trie.to_text(own) and "car$" in trie.to_graphviz(own).source
+    assert "word = 'car'" in trie.to_text(own)
+    assert "car$" in trie.to_graphviz(own).source
     with pytest.raises(ValueError, match="goes on after"):
         trie["car$0"]
     for ask in trie.insert, trie.find, trie.locate, trie.longest_prefix, trie.remove:
@@ -228,14 +236,20 @@ def test_a_plot_names_the_first_symbols():
 
 @pytest.mark.parametrize(
     ("words", "labels", "error"),
-    [(["1", "12"], "a", ValueError), (["1", None], "a", TypeError), ("1", None, ValueError), (0.5, "a", TypeError)],
+    [
+        (["1", "12"], "a", ValueError),
+        (["1", None], "a", TypeError),
+        ("1", None, ValueError),
+        (0.5, "a", TypeError),
+    ],
 )
 def test_a_refused_insert_adds_no_end_symbol(words, labels, error):
     trie = trie_of(["01", "10"], ["a", "b"])
     before = trie.embedding
     with pytest.raises(error):
         trie.insert(words, labels)
-    assert trie.embedding == before and len(trie) == 2
+    assert trie.embedding == before
+    assert len(trie) == 2
 
 
 def test_an_unknown_word_removes_nothing():
@@ -282,7 +296,8 @@ def test_items_are_those_of_the_moment_of_the_call():
 def test_the_items_of_points_have_the_words_of_their_leaves():
     trie = ct.CantorTrie.from_data([0.9, 0.1, 0.3, 0.1], bounds=(0, 1))
     assert list(trie.items()) == [("00", 1), ("00", 3), ("01", 2), ("1", 0)]
-    assert list(trie.items("111")) == [("111", 0)] and list(trie.items("10")) == []
+    assert list(trie.items("111")) == [("111", 0)]
+    assert list(trie.items("10")) == []
 
 
 class WordMachine:
@@ -301,7 +316,9 @@ class WordMachine:
         """A word that is often a stored one, its prefix or its extension."""
         old = self.random.choice([word for word, _ in self.rows.values()] or [""])
         stem = old[: self.random.choice([len(old), self.random.randint(0, len(old))])]
-        return stem + "".join(self.random.choices(self.letters, k=self.random.choice([0, 1, 2, 35])))
+        return stem + "".join(
+            self.random.choices(self.letters, k=self.random.choice([0, 1, 2, 35]))
+        )
 
     def typed(self, word):
         return word.upper() if self.folds and self.random.random() < 0.3 else word
@@ -404,7 +421,8 @@ class WordMachine:
         assert selected_by_all(found, typed) == inside
         assert selected_by_all(~found, typed) == sorted(set(range(len(texts))) - set(inside))
         ct.save(found, self.path)
-        assert ct.load(self.path) == found and ct.load(self.path).to_sql() == found.to_sql()
+        assert ct.load(self.path) == found
+        assert ct.load(self.path).to_sql() == found.to_sql()
 
     def reload(self):
         ct.save(self.trie, self.path)
@@ -428,7 +446,15 @@ WIDEST = "".join(map(chr, range(0x100, 0x100 + 254)))
 def test_changes_agree_with_a_list_of_strings(seed, options, letters, tmp_path):
     machine = WordMachine(f"{seed}{letters}", options, letters)
     machine.path = tmp_path / "saved"
-    steps = {"insert": 5, "remove": 3, "search": 8, "divergence": 3, "listing": 1, "separate": 1, "reload": 0.5}
+    steps = {
+        "insert": 5,
+        "remove": 3,
+        "search": 8,
+        "divergence": 3,
+        "listing": 1,
+        "separate": 1,
+        "reload": 0.5,
+    }
     for step in machine.random.choices(list(steps), list(steps.values()), k=100):
         getattr(machine, step)()
         assert len(machine.trie) == len(machine.rows)
