@@ -3,6 +3,7 @@
 import operator
 import zipfile
 from fractions import Fraction
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -129,11 +130,13 @@ def test_a_loaded_set_says_what_its_file_lacks(again, kind):
 
 
 def test_a_loaded_set_still_refuses_a_filter_that_floats_cannot_express(again):
-    trie = ct.CantorTrie.from_words(["0" * 70, "0" * 69 + "1", "1" * 70, "1" * 69 + "0"], [*"abab"])
+    close = [1 - Fraction(n, 2**70) for n in (1, 3)]
+    trie = ct.CantorTrie.from_data([0, *close], [*"cab"], bounds=(0, 1))
     loaded = again(trie.minimal_open_set("a"))
-    assert loaded.contains(["1" * 70, "1" * 69 + "0"]).tolist() == [True, False]
-    with pytest.raises(ValueError, match="too coarse"):
-        loaded.to_sql()
+    assert loaded.contains(close).tolist() == [True, False]
+    for write in trie.minimal_open_set("a").to_query, loaded.to_sql:
+        with pytest.raises(ValueError, match="too coarse for 1 row"):
+            write()
 
 
 @pytest.mark.parametrize("name", ["trie_set", "tree_set"])
