@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, ClassVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -322,8 +322,8 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Prefix:
-    """The texts that start with a ``word``. It is the only condition of its box.
+class Prefix(Choice):
+    """The choice of all texts that start with a ``word``. It is the only condition of its box.
 
     If the word's last symbol is ``end``, the text must end there. If ``ignores_case``, the word is
     in lower case, and the text is made so.
@@ -333,12 +333,13 @@ class Prefix:
     end: str = ""
     ignores_case: bool = False
 
-    field: ClassVar[Field] = WORD_FIELD
-
-    @property
-    def name(self) -> Hashable:
-        """The column's name."""
-        return self.field.name
+    # The texts are endless, so none is listed.
+    _: dataclasses.KW_ONLY
+    field: Field = WORD_FIELD
+    chosen: tuple[Any, ...] = ()
+    others: tuple[Any, ...] = ()
+    missing: bool | None = None
+    takes_unseen: bool | None = None
 
     def rule(self, is_bounded: bool = False) -> str:
         """Write the condition; empty if every text passes."""
@@ -362,7 +363,7 @@ class Prefix:
         return bool(self.end) and word.endswith(self.end)
 
 
-Condition = Interval | Choice | Prefix
+Condition = Interval | Choice
 
 
 def prefix_of(box: Box) -> Prefix | None:

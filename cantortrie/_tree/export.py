@@ -260,7 +260,7 @@ def _without_boolean_limits(filter: Filter) -> Filter:
 
 def stand_in_number(test: Limit, field: Field) -> int | float:
     """Return a number with which the same values of a column pass as with an exact limit."""
-    dtype, size = field.source.dtype, abs(test.quantity)
+    dtype, size = field.source.dtype, abs(test.quantity.numerator) // test.quantity.denominator
     # A column of unknown dtype is taken to hold integers, unless 64 bits are too few for the limit.
     kind = dtype.kind if dtype is not None else "f" if size >= 2**64 else "i"
     # Up to 2**53 a float serves for integers too, but Arrow will not turn large ones into floats.

@@ -14,9 +14,9 @@ _MOST_PARTS = 8
 def select_cells(store: Store, words: Sequence[str]) -> Selection:
     """Describe the cells of some sorted words.
 
-    The conditions that all the cells share are tested once. The words are then split into parts
-    of equal size, and each part is described in the same way. Nesting along the tree instead
-    could go deeper than a parser accepts.
+    The conditions that all the cells share are tested once. The words are then split into
+    parts, and each part is described in the same way. Nesting along the tree instead could
+    go deeper than a parser accepts.
     """
     partition, n_columns = store.partition, len(store.cell("").conditions)
     # A grid cuts its columns in turn, so a column's filter depends on that column's symbols alone.
@@ -46,7 +46,9 @@ def select_cells(store: Store, words: Sequence[str]) -> Selection:
                     needed.append(kept)
         if len(words) == 1:
             return Selection(needed)
-        size = -(-len(words) // _MOST_PARTS)
+        size = 1  # A power of the most parts, so that all parts but the last are full.
+        while size * _MOST_PARTS < len(words):
+            size *= _MOST_PARTS
         parts = [select(words[start : start + size], own) for start in range(0, len(words), size)]
         return Selection(needed, parts)
 
