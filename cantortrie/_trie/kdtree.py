@@ -26,8 +26,7 @@ _START, _STOP, _CHILD = range(3)  # A node's range of points, and the first of i
 _LEAF, _EQUAL_POINTS = 0, -1  # In place of a child. A leaf of equal points has its rows in order.
 _FIRST, _ADDED, _RECENT, _N_ROOTS = range(4)
 
-# tests/benchmarks/nearest.py measures these two. Leaves of 16 to 48 points are about as quick.
-_LEAF_SIZE = 32
+_LEAF_SIZE = 32  # Scanning a leaf this large costs about as much as a few steps down the tree.
 _SCANS_PER_BUILD = 32  # Building a tree costs about as much as this many scans of its points.
 # A kernel returns after this many queries or doubtful rows, to bound memory and to allow Ctrl-C.
 _QUERIES_AT_ONCE, _DOUBTS_AT_ONCE = 2**10, 2**16
@@ -109,7 +108,8 @@ class KDTree:
         """Fill in the neighbours that are certain, and yield the other queries in batches.
 
         A batch has some queries, the number of candidates for each, and all those candidates'
-        positions in ``points``. ``is_exact`` promises that equal coordinates are equal values.
+        positions in ``points``. They compete for a query's first places; any later ones are filled.
+        ``is_exact`` promises that each coordinate has one rounding, and stands for one value only.
         """
         arrays, order = self._prepare(len(queries)), np.arange(len(queries))
         if len(queries) > _LEAF_SIZE:  # Queries that lie close together find their nodes cached.
@@ -126,7 +126,7 @@ class KDTree:
 
     def within(self, query: Floats, radius: float) -> tuple[Integers, Integers]:
         """Return the positions of the points surely within a radius, and of the doubtful ones."""
-        error = 2 * _error(radius, _error_at(query, self.least_error), len(query))
+        error = 2 * _error(radius, _error_at(query, self.least_error, False), len(query))
         most, least = radius + error, radius - error
         count = _collect(self._prepare(1), query, np.empty(0), most * most, 0.0, False, 0)
         found = self._found[:count]
@@ -227,12 +227,13 @@ def _sort(keys: Floats, items: Integers) -> None:
 
 
 @kernel
-def _error_at(query: Floats, least_error: float) -> float:
-    """Bound the error that a query, and a point beside it, have from five roundings each."""
+def _error_at(query: Floats, least_error: float, is_exact: bool) -> float:
+    """Bound the error that a query, and a point beside it, have from one or five roundings each."""
     size = 0.0
     for value in query:
         size += abs(value)
-    return size * 2.0**-49 + least_error if size < _LARGEST_CERTAIN else math.inf
+    n_roundings = 2.1 if is_exact else 10.1  # The tenth covers the roundings of this bound.
+    return size * n_roundings * 2.0**-53 + least_error if size < _LARGEST_CERTAIN else math.inf
 
 
 @kernel
@@ -316,7 +317,7 @@ def _nearest(
     nearest_ids: Integers,
     counts: Integers,
 ) -> tuple[int, int]:
-    """Answer queries in turn. A doubtful one leaves its candidates in ``found``, and their count.
+    """Answer queries in turn. Each leaves its candidates up to the last doubtful one in ``found``.
 
     Return how many queries were taken, and how many candidates were left.
     """
@@ -325,37 +326,38 @@ def _nearest(
     heap = np.empty(k)
     for turn, own in enumerate(chosen):
         query = queries[own]
-        at_query = _error_at(query, least_error)
+        at_query = _error_at(query, least_error, is_exact)
         heap[:] = math.inf
         stop = _collect(arrays, query, heap, math.inf, at_query, is_exact, start)
+        doubts_end = stop
         # Each of the three roots may give k equal points. Many more are not worth sorting here.
-        is_sure = at_query < math.inf and stop - start <= 3 * k + _LEAF_SIZE
-        if is_sure:
+        if at_query < math.inf and stop - start <= 3 * k + _LEAF_SIZE:
             _sort(squares[start:stop], found[start:stop])
-            previous, run = -math.inf, start
+            # A run is a series of distances that rounding may have put in the wrong order.
+            previous, run, doubts_end = -math.inf, start, start
             for at in range(start, stop):
-                distance = math.sqrt(squares[at])
+                distance, point = math.sqrt(squares[at]), points[found[at]]
                 error = _error(distance, at_query, width)
-                if not error < _TOLERANCE * distance:
-                    is_sure &= is_exact and _are_equal(points[found[at]], query)
+                is_sure = error < _TOLERANCE * distance or (is_exact and _are_equal(point, query))
                 if distance - previous > 2 * error:
                     run = at
-                else:
-                    is_sure &= is_exact and _are_equal(points[found[at]], points[found[run]])
-                if not is_sure:
-                    break
-                # Equal points go in the order of their ids.
+                elif run < doubts_end or not (is_exact and _are_equal(point, points[found[run]])):
+                    is_sure = False
                 place, id, previous = at - start, ids[rows[found[at]]], distance
+                if not is_sure:
+                    doubts_end = at + 1
+                    continue
+                if place < k:
+                    distances[own, place] = distance
+                # Equal points go in the order of their ids.
                 while place > run - start and (place > k or nearest_ids[own, place - 1] > id):
                     if place < k:
                         nearest_ids[own, place] = nearest_ids[own, place - 1]
                     place -= 1
                 if place < k:
                     nearest_ids[own, place] = id
-                if at - start < k:
-                    distances[own, at - start] = distance
-        if not is_sure:
-            counts[turn], start = stop - start, stop
+        if doubts_end > start:
+            counts[turn], start = doubts_end - start, doubts_end
             if start >= _DOUBTS_AT_ONCE:
                 return turn + 1, start
     return len(chosen), start

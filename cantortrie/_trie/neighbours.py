@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 import sys
 from bisect import bisect_left
+from decimal import Decimal
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
@@ -154,9 +155,11 @@ class NeighbourIndex:
             squares, unit = self._exact_squares(queries, points, is_exact, owners, found)
             ranks = np.unique(squares, return_inverse=True)[1]
             order = np.lexsort((candidates, ranks, np.arange(len(counts)).repeat(counts)))
-            best = order[(counts.cumsum() - counts)[:, None] + np.arange(k)]
+            places = np.arange(len(order)) - (counts.cumsum() - counts).repeat(counts)
+            best, places = order[places < k], places[places < k]
+            ids[owners[best], places] = candidates[best]
             # The sign marks a distance that is in the data's units already.
-            distances[doubtful], ids[doubtful] = -_roots(squares[best], unit), candidates[best]
+            distances[owners[best], places] = -_roots(squares[best], unit)
         if self._scale != 1:
             with np.errstate(over="ignore", under="ignore"):
                 distances[distances > 0] /= self._scale
@@ -166,7 +169,7 @@ class NeighbourIndex:
         """Find the rows at most ``radius`` away."""
         tree, (points, is_exact) = self._tree, self._place(query)
         if isinstance(radius, float):
-            return tree.ids[: tree.n_rows][tree.ids[: tree.n_rows] != REMOVED]
+            return tree.ids.take(np.flatnonzero(tree.ids[: tree.n_rows] != REMOVED))
         found, doubtful = tree.within(points[0], self._coordinate(radius, 0)[0])
         if len(doubtful):
             owners = np.zeros(len(doubtful), dtype=np.int64)
@@ -284,9 +287,9 @@ def _measured_from(origin: int, values: Array) -> tuple[Floats, bool]:
 def _as_integers(points: Floats) -> tuple[Array, int]:
     """Multiply the decimals that floats print as by their common denominator. Return that too."""
     distinct, inverse = np.unique(points, return_inverse=True)
-    values = list(map(exact, distinct.tolist()))
-    unit = math.lcm(*{value.denominator for value in values})
-    whole = [value.numerator * (unit // value.denominator) for value in values]
+    ratios = [Decimal(repr(value)).as_integer_ratio() for value in distinct.tolist()]
+    unit = math.lcm(*{bottom for _, bottom in ratios})
+    whole = [top * (unit // bottom) for top, bottom in ratios]
     # Differences are all that matter. If their squares' sums fit, NumPy's integers are far quicker.
     fits = max(points.shape[-1] * (whole[-1] - whole[0]) ** 2, unit) < 2**63
     shifted = np.array([each - whole[0] for each in whole], dtype=np.int64 if fits else object)
@@ -305,4 +308,4 @@ def _roots(squares: Array, unit: int) -> Floats:
         except OverflowError:
             return math.inf
 
-    return np.array(list(map(root, squares.flat))).reshape(squares.shape)
+    return np.array(list(map(root, squares)))
