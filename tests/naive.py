@@ -21,12 +21,22 @@ def bounds_of(points):
     return [(min(c, key=quantity), max(c, key=quantity)) for c in zip(*points, strict=True)]
 
 
+def doubled(bounds, ends):
+    """Double an interval, downwards first, until it holds two values. A point just stretches."""
+    low, high, least, most = map(quantity, (*bounds, *ends))
+    if low == high:
+        return min(low, least), max(high, most)
+    while least < low or most > high:
+        low, high = (2 * low - high, high) if least < low else (low, 2 * high - low)
+    return low, high
+
+
 def word(point, bounds, levels, base=2):
     columns = []
     for value, (low, high) in zip(point, bounds, strict=True):
         width = quantity(high) - quantity(low)
         share = (quantity(value) - quantity(low)) / width if width else 0
-        index = max(math.ceil(share * base**levels) - 1, 0)
+        index = max(math.ceil(min(share, 1) * base**levels) - 1, 0)
         columns.append([SYMBOLS[index // base**k % base] for k in reversed(range(levels))])
     return "".join(symbol for level in zip(*columns, strict=True) for symbol in level)
 
@@ -110,10 +120,15 @@ class Trie:
     base: int
     rows: dict
     next_id: int = 0
+    grows: bool = False
 
     def inserted(self, points, labels):
         added = dict(enumerate(zip(points, labels, strict=True), self.next_id))
-        return replace(self, rows=self.rows | added, next_id=self.next_id + len(added))
+        bounds = self.bounds
+        if self.grows:
+            bounds = tuple(map(doubled, bounds, bounds_of(points)))
+        rows, next_id = self.rows | added, self.next_id + len(added)
+        return replace(self, bounds=bounds, rows=rows, next_id=next_id)
 
     def removed(self, ids):
         return replace(self, rows={i: row for i, row in self.rows.items() if i not in ids})

@@ -99,6 +99,12 @@ def check_arrays(arrays, model):
             array[...] = 0
 
 
+def with_open_ends(corner):
+    """Return a corner with None for each infinity, and as a dict of its other columns."""
+    finite = {at: value for at, value in enumerate(corner) if math.isfinite(value)}
+    return [finite.get(at) for at in range(len(corner))], finite
+
+
 def saved_and_loaded(trie):
     with tempfile.TemporaryDirectory() as folder:
         ct.save(trie, Path(folder, "trie.zip"))
@@ -113,8 +119,9 @@ class Changes(RuleBasedStateMachine):
         width=st.integers(1, 3),
         base=st.sampled_from([2, 3, 10]),
         n_rows=st.sampled_from([12, 40, 3, 0, 1]),
+        grows=st.booleans(),
     )
-    def start(self, rng, width, base, n_rows):
+    def start(self, rng, width, base, n_rows, grows):
         bounds = tuple(rng.choice([(0, 1), (0, 1), (-1, 1), (0, 3)]) for _ in range(width))
         self.model = naive.Trie(bounds, base, {})
         self.labels = rng.choice([["b", "d", "c", "a", "e"], [0, 7, 3, -1, 9]])
@@ -123,7 +130,10 @@ class Changes(RuleBasedStateMachine):
         self.options.append(rng.choice(OPTIONS[:2]))
         self.seen, self.kept, self.copies = [(0.5,) * width], [], []
         X, labels = self.new_rows(rng, n_rows)
-        if X:
+        if X and grows:  # Only bounds that came from the data grow.
+            self.trie = ct.CantorTrie.from_data(X, labels, base=base)
+            self.model = naive.Trie(tuple(naive.bounds_of(X)), base, {}, grows=True)
+        elif X:
             self.trie = ct.CantorTrie.from_data(X, labels, bounds=list(bounds), base=base)
         else:
             self.trie = ct.CantorTrie(ct.Embedding(list(bounds), base=base))
@@ -142,6 +152,11 @@ class Changes(RuleBasedStateMachine):
             beside = math.nextafter(point[at], rng.randrange(2))
             plain = [rng.randrange(9) / 8, rng.randrange(101) / 100, rng.random(), rng.randrange(2)]
             point[at] = rng.choice([beside, beside, rng.choice(TINY), rng.choice(BORDERS), *plain])
+            if self.model.grows and rng.random() < 0.05:
+                # Stay between -7 and 7, which `any_box` takes for open ends.
+                low, high = map(float, self.model.bounds[at])
+                far = [math.nextafter(low, -9), math.nextafter(high, 9), rng.uniform(-6, 6)]
+                point[at] = min(max(rng.choice(far), -6), 6)
         return tuple(point)
 
     def new_rows(self, rng, n_rows):
@@ -225,8 +240,10 @@ class Changes(RuleBasedStateMachine):
     @rule(rng=seeds)
     def refused_insert(self, rng):
         good, label = self.any_point(rng), rng.choice(self.labels)
-        beyond = math.nextafter(self.model.bounds[-1][1], 9)
-        bad = (*good[:-1], rng.choice([beyond, -2, math.nan, math.inf]))
+        beyond = [math.nextafter(self.model.bounds[-1][1], 9), -2]
+        if self.model.grows:  # A refused insert must not widen the bounds either.
+            good, beyond = (99, *good[1:]), []
+        bad = (*good[:-1], rng.choice([*beyond, math.nan, math.inf]))
         attempts = [(bad, label), ([good, bad], label), ([good], [label] * 2), (good, math.nan)]
         if self.model.rows:
             attempts.append((good, None))
@@ -250,7 +267,20 @@ class Changes(RuleBasedStateMachine):
 
     def count_in(self, rng):
         box = self.any_box(rng)
-        assert self.trie.count_in(*box) == self.model.counts(self.model.between(*box))
+        given = [rng.choice([corner, *with_open_ends(corner)]) for corner in box]
+        assert self.trie.count_in(*given) == self.model.counts(self.model.between(*box))
+
+    def neighbours(self, rng):
+        point = rng.choice([self.any_point(rng)] * 5 + [(-1e30,) * len(self.model.bounds)])
+        expected, radius = self.model.by_distance(point), rng.choice([0, 0.125, 0.3, 5e-324])
+        if expected:
+            k = rng.choice([1, len(expected), rng.randint(1, len(expected))])
+            (distances,), (ids,) = self.trie.nearest(point, k)
+            assert ids.tolist() == [i for _, i in expected[:k]]
+            assert all(map(naive.is_root, distances, (square for square, _ in expected)))
+            radius = rng.choice([radius, distances[-1]])
+        inside = [i for square, i in expected if square <= naive.quantity(radius) ** 2]
+        assert self.trie.within(point, radius).tolist() == sorted(inside)
 
     def locate(self, rng):
         point, depth = self.any_point(rng), rng.choice([0, 1, 2, 5, 61, 64, 65, 340])
@@ -285,7 +315,8 @@ class Changes(RuleBasedStateMachine):
     @rule(rng=seeds)
     def ask(self, rng):
         queries = [self.prefix, self.find, self.count_in, self.locate, self.longest_prefix]
-        for query in rng.sample(queries + [self.divergences] * 3, rng.choice([1, 2, 4])):
+        queries += [self.neighbours] + [self.divergences] * 3
+        for query in rng.sample(queries, rng.choice([1, 2, 4])):
             query(rng)
         self.sizes()
 
