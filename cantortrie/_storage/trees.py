@@ -329,6 +329,8 @@ def _build_trie(saved: Saved) -> CantorTrie:
         require(is_numeric, "its rows have missing values or categories")
         ends = (column.values.min(), column.values.max()) if len(table) else ()
         require(all(axis.low <= exact(end) <= axis.high for end in ends), "a row is out of bounds")
+    if saved.has_end_symbol and len(table):
+        require(table.columns[0].values.dtype == object, "its rows are not words")
     ordering = Ordering(saved.order, saved.keys, _shared_lengths(grid, saved.keys, saved.ties))
     store = TrieStore.build(
         grid, table, saved.labels, saved.ids, ordering, saved.next_id, saved.index

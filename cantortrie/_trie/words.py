@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from cantortrie._core.checks import check_integer, counted
 from cantortrie._core.jobs import spans
 from cantortrie._core.limits import MAX_LEVELS, check_memory
-from cantortrie._data.exact import Array, exact
+from cantortrie._data.exact import Array
 from cantortrie._data.labels import check_same_order, is_one_label, read_labels
 from cantortrie._data.table import Column, Field, StoredType, Table
 from cantortrie._data.words import WORD_COLUMN, as_list, as_text, not_a_word, read_words
@@ -119,7 +119,16 @@ class WordGrid(Grid):
 
     def read(self, X: Any, argument: str) -> Table:
         """Read words as their points."""
-        return self.points(self.read_texts(X, argument), argument)
+        texts = self.read_texts(X, argument)
+        digits = self.digits(texts, argument)
+        if not self.fits(texts):
+            position, text = next((at, t) for at, t in enumerate(texts) if not self.fits([t]))
+            raise ValueError(
+                f"{argument}, position {position}: {_quote(text)} has "
+                f"{counted(len(text), 'symbol')}, but the trie's words have {self.word_length:,}. "
+                "For the rows that start with a word, use trie[word]"
+            )
+        return self.points(texts, digits)
 
     def as_points(self, X: Any, argument: str) -> Any:
         """Turn one word or several into points, and leave all else as it is."""
@@ -151,16 +160,16 @@ class WordGrid(Grid):
 
     def digits(self, texts: Sequence[str], argument: str) -> bytes:
         """Check some words, and return all their digits, without end symbols."""
-        lengths = np.fromiter(map(len, texts), dtype=np.int64, count=len(texts))
-        if lengths.max() > MAX_LEVELS:
-            raise _wrong_length(argument, int(lengths.argmax()), int(lengths.max()))
+        lengths = list(map(len, texts))
+        if (longest := max(set(lengths))) > MAX_LEVELS:
+            raise _wrong_length(argument, lengths.index(longest), longest)
         # Each symbol is copied three times: joined, translated and encoded.
-        check_memory(3 * int(lengths.sum()), f"reading {len(texts):,} words", "Use fewer")
+        check_memory(3 * sum(lengths), f"reading {len(texts):,} words", "Use fewer")
         digit_of = defaultdict(lambda: _FOREIGN, self._digit_of)
         digits = "".join(texts).translate(digit_of).encode("latin-1")
         if (at := digits.find(_FOREIGN)) >= 0:
-            position = int(np.searchsorted(lengths.cumsum(), at, side="right"))
-            offset, text = at - int(lengths[:position].sum()), texts[position]
+            position = int(np.searchsorted(np.cumsum(lengths), at, side="right"))
+            offset, text = at - sum(lengths[:position]), texts[position]
             owner = "the alphabet" if self.given_alphabet else f"base {len(self.letters)}"
             raise ValueError(
                 f"{argument}, position {position}: {_quote(text)} has the foreign symbol "
@@ -176,16 +185,8 @@ class WordGrid(Grid):
             digits |= {ord(chr(code).upper()): digit for code, digit in digits.items()}
         return digits
 
-    def points(self, texts: Sequence[str], argument: str, digits: bytes | None = None) -> Table:
-        """Make the words' points: floats where one length is short enough, and else fractions."""
-        digits = self.digits(texts, argument) if digits is None else digits
-        if not self.fits(texts):
-            position, text = next(each for each in enumerate(texts) if not self.fits(each[1:]))
-            raise ValueError(
-                f"{argument}, position {position}: {_quote(text)} has "
-                f"{counted(len(text), 'symbol')}, but the trie's words have {self.word_length:,}. "
-                "For the rows that start with a word, use trie[word]"
-            )
+    def points(self, texts: Sequence[str], digits: bytes) -> Table:
+        """Make the points of words that fit: floats if one length is short, and else fractions."""
         base, length, n_ends = self.base, self.word_length, len(self.end)
         parts = base * (base + 1)
         values: Array
@@ -206,23 +207,25 @@ class WordGrid(Grid):
         """Return the point of a checked word, which is first cut or padded if it does not fit."""
         if length := self.word_length:
             text = text[:length].ljust(length, self.letters[0])
-        return self.encoder.point(self.points([text], "x").columns[0].values.tolist())
+        table = self.points([text], self.digits([text], "x"))
+        return self.encoder.point(table.columns[0].values.tolist())
 
     def spell(self, table: Table) -> list[str]:
         """Return the given word of each point."""
         values, base = table.columns[0].values, self.base
+        ratios = [value.as_integer_ratio() for value in values] if values.dtype == object else []
         if self.end:
             # A point's fraction is in lowest terms, so its denominator tells the word's length.
             scale = math.log(base**2 * (base + 1))
-            sizes = np.array([math.log(exact(value).denominator) - scale for value in values])
+            sizes = np.array([math.log(denominator) - scale for _, denominator in ratios])
             lengths = np.rint(sizes / math.log(base)).astype(np.int64).clip(0, MAX_LEVELS)
         else:
             lengths = np.full(len(values), self.word_length)
         words = np.full(len(values), "", dtype=object)
         for length in np.unique(lengths[lengths > 0]).tolist():
             rows, n_cells = np.flatnonzero(lengths == length), base**length
-            if values.dtype == object:
-                numbers = [v.numerator * n_cells // v.denominator for v in map(exact, values[rows])]
+            if ratios:
+                numbers = [ratios[row][0] * n_cells // ratios[row][1] for row in rows.tolist()]
                 cells = np.array(numbers, dtype=object)
             else:
                 cells = (values[rows] * n_cells).astype(np.int64)
@@ -329,7 +332,7 @@ def _quote(word: str | bytes) -> str:
 def _points_in_order(grid: WordGrid, texts: list[str]) -> tuple[Table, Ordering | None]:
     """Make the points. The digits of fractions are slow to compute, so sort those by the words."""
     digits = grid.digits(texts, "words")
-    table = grid.points(texts, "words", digits)
+    table = grid.points(texts, digits)
     if table.columns[0].values.dtype != object:
         return table, None
     if grid.end:
