@@ -3,7 +3,6 @@
 import operator
 import zipfile
 from fractions import Fraction
-from fractions import Fraction
 from pathlib import Path
 
 import numpy as np

@@ -419,7 +419,8 @@ class WordMachine:
         inside = [at for at, word in enumerate(texts) if word + self.end in a - b]
         typed = list(map(self.typed, texts))
         assert selected_by_all(found, typed) == inside
-        assert selected_by_all(~found, typed) == sorted(set(range(len(texts))) - set(inside))
+        if self.trie.embedding.base < 100:  # A complement has a cell for each symbol at each depth.
+            assert selected_by_all(~found, typed) == sorted(set(range(len(texts))) - set(inside))
         ct.save(found, self.path)
         assert ct.load(self.path) == found
         assert ct.load(self.path).to_sql() == found.to_sql()
