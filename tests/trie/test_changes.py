@@ -495,7 +495,10 @@ def test_a_window_over_a_frame_equals_a_fresh_build(column):
         assert answers(trie, options) == answers(fresh, options)
         assert trie.find(new).tolist() == (fresh.find(new) + start).tolist()
         assert trie.count_in(new, new) == fresh.count_in(new, new)
-    np.testing.assert_array_equal(trie.to_frame(), fresh.to_frame())
+    # The frame's labels are the window's ids, but not those of the fresh trie, which lists them.
+    expected = fresh.to_frame().set_index("index")
+    np.testing.assert_array_equal(trie.to_frame(), expected)
+    assert trie.to_frame().index.tolist() == expected.index.tolist()
 
 
 def test_rows_without_labels_change_too():
