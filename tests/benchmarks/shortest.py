@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from sklearn.datasets import make_classification
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import GridSearchCV, RepeatedStratifiedKFold, StratifiedKFold
 from sklearn.tree import DecisionTreeClassifier
 
 import cantortrie as ct
@@ -69,7 +69,7 @@ def optimal(data, train, test):
 
     X, model = data.numbers, ConTree(max_depth=3, time_limit=2)
     model.fit(X[train], data.labels[train])
-    return model.score(X[test], data.labels[test]), model.get_n_leaves()
+    return model.score(X[test], data.labels[test]), model.get_num_leaf_nodes()
 
 
 def held_out(sets, models, lead=None, most_leaves=None):
@@ -78,9 +78,10 @@ def held_out(sets, models, lead=None, most_leaves=None):
     results = []
     print(f"{'':16}", *(f"{model.__name__:>13}" for model in models))
     for data in (each.sample(MOST_ROWS) for each in sets):
-        folds = list(
-            StratifiedKFold(5, shuffle=True, random_state=0).split(data.frame, data.labels)
-        )
+        # A small table's folds are noisy, so they are drawn several times.
+        n_repeats = 4 if len(data.labels) <= 1000 else 1
+        splitter = RepeatedStratifiedKFold(n_splits=5, n_repeats=n_repeats, random_state=0)
+        folds = list(splitter.split(data.frame, data.labels))
         results.append(
             [np.mean([model(data, *fold) for fold in folds], axis=0) for model in models]
         )
