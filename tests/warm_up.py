@@ -24,6 +24,8 @@ def comparisons():
 
 def estimators():
     trie = ct.CantorTrie.from_data(POINTS, LABELS)
+    trie.nearest(POINTS[:9], 2)
+    trie.within([0, 0, 0], 1)
     trie.count_in([0, 0, 0], [1, 1, 1])
     trie.minimal_open_set(True).contains(POINTS)
     for measure in ct.MassDissimilarity(), ct.IsolationKernel("voronoi"), ct.MpDissimilarity():

@@ -1,4 +1,4 @@
-"""The pictures of a tree: which nodes a diagram shows, and the plot of its points and cells.
+"""The pictures of a tree: its drawing methods, and which nodes a diagram shows.
 
 The drawn nodes come from the stored nodes and the highlighted words together, so a word shows
 even if it lies inside a chain, below a leaf or on an empty cell. Words are found by bisection,
@@ -11,47 +11,31 @@ import heapq
 import os
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from fractions import Fraction
-from itertools import cycle
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
-from cantortrie._core.checks import check_flag, check_integer, counted
+from cantortrie._core.checks import check_flag, check_integer
 from cantortrie._core.output import write_atomically
-from cantortrie._data.labels import UNLABELLED
-from cantortrie._data.table import Field
-from cantortrie._data.units import to_value
-from cantortrie._draw.style import GREY, SPARE_COLOURS, Swatch, class_swatches, own_colours
 from cantortrie._draw.tree import (
     Diagram,
     DrawnNode,
-    Highlight,
     NoRendererError,
     format_of,
     render_graph,
     to_graphviz,
     to_text,
 )
-from cantortrie._tree.box import Interval, intervals, prefix_of
+from cantortrie._tree.legend import Highlights, counts_by_position, legend, named_sets
 from cantortrie._tree.node import Node, branches
-from cantortrie._tree.open_set import OpenSet
+from cantortrie._tree.scatter import plot_tree
 from cantortrie._tree.store import AFTER_EVERY_SYMBOL, EMPTY, Store, common_prefix
 
 if TYPE_CHECKING:
     import graphviz
     from matplotlib.axes import Axes
 
-Highlights = OpenSet | Iterable[OpenSet] | Mapping[Any, OpenSet] | None
-
 _MAX_NODES = 31  # Sixteen leaves are few enough to read on a screen without zooming.
-# An open set takes the colour of a class that has most of its rows. Only some of its cells are
-# counted, so that the cost does not grow with the set.
-_SAMPLED_CELLS = 32
 
 
 class Drawable(ABC):
@@ -190,7 +174,7 @@ class Drawable(ABC):
         -------
         matplotlib.axes.Axes
         """
-        return _plot_tree(self.export_state(), highlight, ax)
+        return plot_tree(self.export_state(), highlight, ax)
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
         """Show the top of the tree in a notebook: as an image if Graphviz is there, and as text."""
@@ -217,7 +201,7 @@ class Drawable(ABC):
             None if max_depth is None else len(root) + check_integer(max_depth, "max_depth", 0)
         )
         store = self.export_state()
-        sets = _named_sets(store, highlight)
+        sets = named_sets(store, highlight)
         marked = [open_set.words for _, open_set in sets]
         root = store.check_cell(root, KeyError)
         heaviest = [node.word for _, each in sets for node in each.heaviest(1)]
@@ -229,7 +213,7 @@ class Drawable(ABC):
         if is_whole and n_symbols < max_nodes:
             children = _expand_chains(children)
         drawn = _describe(nodes, children, marked)
-        return Diagram(tuple(map(self._relabel, drawn)), *_legend(store, sets))
+        return Diagram(tuple(map(self._relabel, drawn)), *legend(store, sets))
 
     def _relabel(self, node: DrawnNode) -> DrawnNode:
         """Let a subclass change what a drawn node and its edge say."""
@@ -335,7 +319,7 @@ def _expand_chains(children: dict[str, list[str]]) -> dict[str, list[str]]:
     return expanded
 
 
-# Describing the nodes, the classes and the open sets.
+# Describing the nodes.
 
 
 def _describe(
@@ -356,7 +340,7 @@ def _describe(
                 symbols="" if parent is None else word[len(parent) :],
                 conditions=tuple(part.shortened() for part in conditions),
                 mass=node.mass,
-                counts=_counts_by_position(node),
+                counts=counts_by_position(node),
                 highlights=tuple(
                     position
                     for position, words in enumerate(marked)
@@ -398,141 +382,3 @@ def _hidden_cells(words: Sequence[str], word: str, drawn_children: list[str]) ->
         len(_below(words, each)) + _is_marked(words, each) for each in drawn_children
     )
     return len(_below(words, word)) - accounted_for
-
-
-def _named_sets(store: Store, highlight: object) -> list[tuple[str, OpenSet]]:
-    """Check the argument ``highlight``, and give each of its sets a name."""
-    if highlight is None:
-        return []
-    if isinstance(highlight, Mapping):
-        sets = [(str(name), each) for name, each in highlight.items()]
-    elif isinstance(highlight, Iterable) and not isinstance(highlight, OpenSet | str):
-        sets = [(f"open set {number}", each) for number, each in enumerate(highlight, 1)]
-    else:
-        sets = [("open set", highlight)]
-    for name, each in sets:
-        if not isinstance(each, OpenSet):
-            raise TypeError(
-                "highlight must be an OpenSet, or a sequence or mapping of them, but holds "
-                f"{type(each).__name__}. tree.open_set(words) makes one from words."
-            )
-        if each.export_state().partition != store.partition:
-            raise ValueError(
-                f"highlight {name!r} belongs to another embedding or partition than this tree"
-            )
-    # The counts are this tree's, since a set may come from a file or from an earlier state.
-    return [
-        (name, each if each.export_state() is store else OpenSet(store, each.words))
-        for name, each in sets
-    ]
-
-
-def _legend(
-    store: Store, sets: list[tuple[str, OpenSet]]
-) -> tuple[list[str], list[Swatch], list[Highlight]]:
-    """Name and colour the classes and the open sets."""
-    classes = () if store.labels.classes == UNLABELLED else store.labels.classes
-    names = list(map(str, classes))
-    if len(set(names)) < len(names):  # Such as 1 and "1".
-        names = list(map(repr, classes))
-    swatches, highlights = class_swatches(names, store.counts[0].tolist()), []
-    # A set takes the colour of its main class, unless an earlier set has done so.
-    free, spare = own_colours(swatches), cycle(SPARE_COLOURS)
-    for name, each in sets:
-        caption = f"{name} ({counted(len(each), 'cell')}, code length {each.code_length:,})"
-        colour = free.pop(_main_class(store, each.words), "") or next(spare)
-        highlights.append(Highlight(name, caption, colour))
-    return names, swatches, highlights
-
-
-def _main_class(store: Store, words: Sequence[str]) -> int:
-    """Return the position of the class that has most rows of some cells, or -1 if none has."""
-    rows: Counter[int] = Counter()
-    for word in words[:: len(words) // _SAMPLED_CELLS + 1]:
-        rows.update(_counts_by_position(Node(store, word)))
-    return next((code for code in rows if 2 * rows[code] > rows.total()), -1)
-
-
-def _counts_by_position(node: Node) -> dict[int, int]:
-    counts = enumerate(node.counts.items())
-    return {code: rows for code, (label, rows) in counts if rows and label is not None}
-
-
-# The plot of points and cells.
-
-
-def _plot_tree(store: Store, highlight: Highlights, ax: Axes | None) -> Axes:
-    """Draw the cells under the points. With one column, each class has a line of its own."""
-    from cantortrie._draw import plot
-
-    if (n_columns := len(store.cell("").conditions)) > 2:
-        raise ValueError(
-            f"plot() shows one or two columns, but this tree has {n_columns}. "
-            "Build a tree on fewer columns, or draw this one with render() or to_text()."
-        )
-    sets = _named_sets(store, highlight)
-    bounds = [_interval_ends([part])[0] for part in _extent(store, "")]
-    store.check_has_rows()
-    columns, complete = store.table.columns, store.table.complete_rows()
-    scales = [plot.scale_for(b, c.field.time_zone) for b, c in zip(bounds, columns, strict=True)]
-    _, swatches, highlights = _legend(store, sets)
-    n_lines = max(len(swatches), 1)
-    ax = plot.get_axes(ax, (6.4, 1.3 + 0.4 * n_lines if n_columns == 1 else 5.0))
-
-    def sides(words: Sequence[str]) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Return the two ends of each word's cell, on the x axis and on the y axis."""
-        cells = (_extent(store, word) for word in words)
-        # A cell of missing values has no place on an axis.
-        boxes = [box for box in cells if not any(part.only_missing for part in box)]
-        x, *rest = (
-            scale.place(_interval_ends([box[at] for box in boxes])) if boxes else np.empty((0, 2))
-            for at, scale in enumerate(scales)
-        )
-        return x, rest[0] if rest else np.broadcast_to([-0.5, n_lines - 0.5], x.shape)
-
-    # A grid has no last cells, and the same cuts for any data, so only splits are drawn.
-    if not store.partition.has_infinite_depth:
-        leaves = store.words(np.flatnonzero(store.is_leaf), store.depth[store.is_leaf])
-        plot.draw_boxes(ax, *sides(leaves), GREY, 0, linewidth=0.6)
-    is_crowded = sum(len(each) for _, each in sets) > plot.MAX_VECTOR_MARKS
-    style: dict[str, Any] = {"linewidth": 0.2 if is_crowded else 0.7, "rasterized": is_crowded}
-    set_entries = [
-        (plot.draw_boxes(ax, *sides(each.words), drawn.colour, 0.2, **style), drawn.caption)
-        for (_, each), drawn in zip(sets, highlights, strict=True)
-    ]
-    points, limits = [], np.zeros((2, 2))
-    for at, (column, scale) in enumerate(zip(columns, scales, strict=True)):
-        points.append(scale.place(column.values[complete]))
-        limits[:, at] = scale.place(bounds[at])
-        plot.label_axis((ax.xaxis, ax.yaxis)[at], str(column.name), scale)
-    if prefix := prefix_of(store.cell("")):
-        symbols = store.partition.alphabet
-        plot.label_axis(ax.xaxis, str(prefix.name), scales[0])
-        plot.name_ticks(ax.xaxis, {(at + 0.5) / len(symbols): s for at, s in enumerate(symbols)})
-    class_entries = plot.draw_points(ax, points, store.labels.codes[complete], swatches)
-    ax.update_datalim(limits)  # The whole bounding box is in view, however few points it holds.
-    ax.margins(float(plot.MARGIN))
-    ax.autoscale_view()
-    if n_columns == 1:
-        plot.name_ticks(ax.yaxis, dict(enumerate(swatch.name for swatch in swatches)))
-        ax.set_ylim(n_lines - 0.5, -0.5)
-    plot.add_legend_above(ax, set_entries if n_columns == 1 else class_entries + set_entries)
-    return ax
-
-
-def _extent(store: Store, word: str) -> list[Interval]:
-    """Return a cell's range in each column. Given words lie on (0, 1), in their order."""
-    box, symbols = store.partition.cell(word), store.partition.alphabet
-    if (prefix := prefix_of(box)) is None:
-        return intervals(box, "plot()")
-    index, width = 0, Fraction(1, len(symbols) ** len(word))
-    for symbol in word:
-        index = index * len(symbols) + symbols.index(symbol)
-    return [Interval(Field(prefix.name), index * width, (index + 1) * width)]
-
-
-def _interval_ends(parts: list[Interval]) -> NDArray[Any]:
-    """Return the two ends of each interval. Numbers stay exact, since floats could merge them."""
-    if all(part.field.kind == "number" for part in parts):
-        return np.array([(part.low, part.high) for part in parts], dtype=object)
-    return np.array([(to_value(p.low, p.field), to_value(p.high, p.field)) for p in parts])
