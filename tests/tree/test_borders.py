@@ -188,7 +188,7 @@ def test_a_far_point_is_located_in_the_cell_that_contains_it(base):
             assert node.cell.contains(point).all()
             assert trie.open_set([node]).contains(point).all()
         with pytest.raises(ValueError, match="outside the bounds"):
-            trie.insert(point)
+            trie.with_bounds(trie.embedding.bounds).insert(point)
         with pytest.raises(ValueError, match="outside the bounds"):
             trie.with_bounds(trie.embedding.bounds).locate(point)
 
