@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cantortrie._core.checks import counted
 from cantortrie._data.labels import UNLABELLED
@@ -16,9 +16,6 @@ from cantortrie._draw.tree import (
 from cantortrie._tree.node import Node
 from cantortrie._tree.open_set import OpenSet
 from cantortrie._tree.store import Store
-
-if TYPE_CHECKING:
-    pass
 
 Highlights = OpenSet | Iterable[OpenSet] | Mapping[Any, OpenSet] | None
 

@@ -149,7 +149,8 @@ class KDTree:
             error = (np.abs(points) * spans).sum(axis=1) * (len(query) + 32) * 2.0**-53
             error += (spans + np.abs(points) + 1).sum(axis=1) * self.least_error
             most = np.partition(excess + error, k - 1)[k - 1]
-            return found[~(excess - error > most)]  # An overflow gives NaN, and keeps its row.
+            is_beyond = excess - error > most  # An overflow gives NaN, and keeps its row.
+            return np.asarray(found[~is_beyond])
 
 
 def _enlarged(array: NDArray[Any], length: int) -> NDArray[Any]:
@@ -177,7 +178,7 @@ def _split_nodes(
                 low, high = min(low, points[at, column]), max(high, points[at, column])
             boxes[node, 0, column], boxes[node, 1, column] = low, high
             if high - low > longest:
-                widest, longest = column, high - low
+                widest, longest = uint64(column), high - low
         if stop - start <= _LEAF_SIZE:
             continue
         if not longest:
