@@ -17,6 +17,8 @@ def read_words(X: Any, argument: str) -> list[str | None] | None:
     if isinstance(X, str | bytes):
         return [as_text(X)]
     names = getattr(X, "column_names", getattr(X, "columns", X if isinstance(X, Mapping) else None))
+    if has_word(X):
+        names = [WORD_COLUMN]
     if names is not None:
         if WORD_COLUMN not in list(names):
             return None
@@ -38,6 +40,12 @@ def read_words(X: Any, argument: str) -> list[str | None] | None:
     if names is None and not any(isinstance(item, str | bytes) for item in items):
         return None
     raise not_a_word(argument, *others[0])
+
+
+def has_word(X: Any) -> bool:
+    """Recognise a row that was cut from a frame of words, as against a series of words."""
+    is_series = hasattr(X, "iloc") and X.ndim == 1
+    return is_series and X.name != WORD_COLUMN and X.index.nlevels == 1 and WORD_COLUMN in X.index
 
 
 def as_list(words: Any, argument: str) -> list[Any]:

@@ -126,7 +126,7 @@ def to_graphviz(diagram: Diagram) -> graphviz.Digraph:
         graph.node(f"n{position}", _node_label(node, diagram), **style)
         if node.parent is not None:
             # The spaces keep the symbols clear of the line. A thick edge stands for a chain.
-            label = graphviz.escape(f" {_short_word(node.symbols)} ")
+            label = graphviz.escape(f" {printable(_short_word(node.symbols))} ")
             if node.edge:
                 lines = _escape("\n".join(wrapped(node.edge, _EDGE_WIDTH, _MAX_EDGE_LINES)))
                 label = f"<{_table([f'<TD>{lines}</TD>'], padding=2)}>"

@@ -37,7 +37,9 @@ def _build(saved: Saved) -> Any:
     labels = saved.labels if isinstance(saved.labels, np.ndarray) else list(saved.labels)
     if len(saved.names) > 1:
         return pd.MultiIndex.from_tuples(labels, names=saved.names)
-    return pd.Index(labels, name=saved.names[0], tupleize_cols=False)
+    # Beside None, pandas would turn integers into floats.
+    dtype = object if isinstance(labels, list) and None in labels else None
+    return pd.Index(labels, dtype=dtype, name=saved.names[0], tupleize_cols=False)
 
 
 _LABELS = union(type, {np.ndarray: array(_ARRAY_TYPES, "rows"), list: VALUES.sized("rows")})

@@ -81,7 +81,7 @@ class Tree(Drawable):
             Visit only this node and those below it. An empty cell has none to visit.
         """
         store = self.export_state()
-        word = store.check_cell(root.word if isinstance(root, Node) else root, KeyError)
+        word = _word_of(root, store, KeyError)
         limit = math.inf if max_depth is None else check_integer(max_depth, "max_depth", 0)
         if (top := store.find(word) if word else 0) == EMPTY or len(word) > limit:
             return iter(())
@@ -131,13 +131,7 @@ class Tree(Drawable):
         if isinstance(words, str):
             raise TypeError(f"words must be a list of words, such as [{words!r}]")
         store = self.export_state()
-        given = []
-        for item in words:
-            if isinstance(item, Node) and item.export_state()[0].partition != store.partition:
-                raise ValueError(f"{item!r} comes from a different embedding or partition")
-            word = item.word if isinstance(item, Node) else item
-            given.append(store.check_cell(word, ValueError))
-        return OpenSet(store, outermost(given))
+        return OpenSet(store, outermost(_word_of(cell, store, ValueError) for cell in words))
 
     def minimal_open_set(
         self,
@@ -207,6 +201,13 @@ class Tree(Drawable):
         store = self.export_state()
         check_word(word, store.partition.alphabet)
         return Node(store, word).mass > 0
+
+
+def _word_of(cell: str | Node, store: Store, error: type[Exception]) -> str:
+    """Return the checked word of a cell. ``error`` is raised for one that lies below a leaf."""
+    if isinstance(cell, Node) and cell.export_state()[0].partition != store.partition:
+        raise ValueError(f"{cell!r} comes from a different embedding or partition")
+    return str(store.check_cell(cell.word if isinstance(cell, Node) else cell, error))
 
 
 def only_point(results: list[Result], argument: str) -> Result:

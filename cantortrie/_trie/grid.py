@@ -108,11 +108,7 @@ class Grid:
 
     def read(self, X: Any, argument: str) -> Table:
         """Read points, matching their columns to the grid's."""
-        return read_numeric(self.as_points(X, argument), argument, self.schema)
-
-    def as_points(self, X: Any, argument: str) -> Any:
-        """Convert other forms of input to points. Only a `WordGrid` has any."""
-        return X
+        return read_numeric(X, argument, self.schema)
 
     def inside(self, table: Table) -> NDArray[np.bool_]:
         """Tell which points lie in the root's cell."""

@@ -20,9 +20,11 @@ from cantortrie._data.exact import between, exact_or_infinite
 from cantortrie._data.labels import is_one_label
 from cantortrie._data.read import check_complete, check_finite, read_table
 from cantortrie._data.table import Schema
+from cantortrie._data.words import WORD_COLUMN
 from cantortrie._trie.build import TrieStore
 from cantortrie._trie.digits import Point
 from cantortrie._trie.grid import Grid
+from cantortrie._trie.words import WordGrid
 
 Corner = list[Fraction | float]  # An exact quantity for each column. A float is an infinity.
 
@@ -106,12 +108,15 @@ def read_corner(grid: Grid, point: Any, argument: str, finite: bool) -> Corner:
 
     Unless it must be ``finite``, it is the corner "low" or "high" of a box, which may be open.
     """
+    if isinstance(grid, WordGrid):
+        point = point.get(WORD_COLUMN, point or None) if isinstance(point, Mapping) else point
+        point = None if point is None and not finite else grid.read(point, argument)
     if not finite:
         point = _fill_open_ends(grid.schema, point, argument)
     if (values := grid.encoder.read_fast(point)) is not None:
         return list(map(exact_or_infinite, values))
     schema = grid.schema
-    table = read_table(grid.as_points(point, argument), argument, schema)
+    table = read_table(point, argument, schema)
     if len(table) != 1:
         raise ValueError(f"{argument} must be one point, not {len(table)}")
     for column in table.columns:

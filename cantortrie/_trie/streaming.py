@@ -278,7 +278,10 @@ def empty_store(grid: Grid) -> TrieStore:
 
 def concatenate_stores(first: TrieStore, second: TrieStore) -> TrieStore:
     """Build the store of two stores' rows, raising the second's ids by the first's next id."""
-    index = None if second.index is SAME_AS_IDS else second.index
+    index = second.index
+    if index is SAME_AS_IDS:  # A frame's labels must not rise with its ids.
+        has_labels = second.table.named or first.index is not SAME_AS_IDS
+        index = second.index_of(second.ids) if has_labels and len(second.ids) else None
     store = _apply_changes(first, [_Batch(second.table, second.labels, index)])
     ids = np.concatenate([first.ids, first.next_id + second.ids])
     return replace(store, ids=ids, next_id=first.next_id + second.next_id)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from cantortrie._core.checks import check_integer, counted, listed
 from cantortrie._core.limits import MAX_LEVELS
 from cantortrie._data.exact import exact
-from cantortrie._data.index import NoLabels, kept_index
+from cantortrie._data.index import is_default_count, kept_index
 from cantortrie._data.labels import UNLABELLED, check_same_order, read_labels
 from cantortrie._data.read import read_numeric
 from cantortrie._data.units import to_pandas, unused_name
@@ -323,7 +323,7 @@ class CantorTrie(Tree):
         """Return the points, and their labels in a column ``label``, indexed by id.
 
         A trie from `from_words` gives its words, in a column ``word``.
-        If the rows came from a frame whose index is not their ids, a column ``index`` has that.
+        If the rows came from a frame with its own index, a column ``index`` has their labels.
 
         Parameters
         ----------
@@ -343,7 +343,7 @@ class CantorTrie(Tree):
         if store.labels.classes != UNLABELLED:
             labels = pd.Series(store.labels.classes).array.take(store.labels.codes[rows])
             columns[unused_name("label", columns)] = labels
-        if not isinstance(store.index, NoLabels):
+        if not is_default_count(store.index, store.ids):
             columns[unused_name("index", columns)] = store.index[rows].to_flat_index().array
         return pd.DataFrame(columns, index=pd.Index(store.ids[rows], name="id", copy=True))
 
@@ -361,6 +361,8 @@ class CantorTrie(Tree):
             need = "base or alphabet"
             if own.word_length != its.word_length:
                 first, second = with_end_symbol(first), with_end_symbol(second)
+        elif isinstance(own, WordGrid) or isinstance(its, WordGrid):
+            need = "kind of rows, either words or points"
         if first.partition != second.partition:
             raise ValueError(
                 f"the tries have different embeddings, {self.embedding} and {other.embedding}; "

@@ -130,11 +130,6 @@ class WordGrid(Grid):
             )
         return self.points(texts, digits)
 
-    def as_points(self, X: Any, argument: str) -> Any:
-        """Turn one word or several into points, and leave all else as it is."""
-        texts = read_words(X, argument)
-        return X if texts is None else self.read(texts, argument)
-
     def read_texts(self, X: Any, argument: str) -> list[str]:
         """Read one word, several, or those of a frame, without checking their symbols."""
         if (texts := read_words(X, argument)) is None:

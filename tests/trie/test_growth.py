@@ -113,6 +113,54 @@ def test_labels_follow_their_rows_through_changes():
     assert trie.merge(trie).root.index.dropna().tolist() == labels * 2
 
 
+def test_labels_beside_a_row_without_one_are_not_rounded(tmp_path):
+    labels = [2**60 + at for at in range(4)]
+    trie = ct.CantorTrie.from_data(FRAME[:4].set_axis(labels))
+    trie.insert([1, 1])
+    ct.save(trie, tmp_path / "trie.zip")
+    for each in trie, ct.load(tmp_path / "trie.zip"):
+        assert each.root.index.tolist() == [*labels, None]
+
+
+@pytest.mark.parametrize("merges", [False, True])
+def test_labels_that_count_from_zero_again_are_kept_whenever_the_trie_merges(merges):
+    trie = ct.CantorTrie.from_data(FRAME[:4], bounds=(0, 60))
+    for rows in [1, 1], FRAME[:2], FRAME.iloc[[7]], [2, 2]:
+        trie.insert(rows)
+        assert not merges or trie.n_nodes
+    assert trie.root.index.tolist() == [0, 1, 2, 3, 4, 0, 1, 7, None]
+
+
+def test_a_merge_keeps_the_labels_of_both_frames():
+    first, second = (ct.CantorTrie.from_data(f, bounds=(0, 60)) for f in (FRAME[4:6], FRAME[:2]))
+    assert first.merge(second).root.index.tolist() == [4, 5, 0, 1]
+    assert second.merge(second).root.index.tolist() == [0, 1, 0, 1]
+
+
+def test_a_trie_of_words_takes_a_row_of_a_frame_and_ranges_of_words():
+    frame = pd.DataFrame({"word": ["car", "dog"], "kind": ["pet", "toy"]}, index=["p", "q"])
+    trie = ct.CantorTrie.from_words(frame["word"], base=36)
+    assert trie.insert(frame.iloc[0]).tolist() == [2]
+    assert trie["car"].index.tolist() == ["p", "p"]
+    assert trie.rows_in({"word": "cat"}, None).tolist() == [1]
+    assert trie.count_in(None, "cat") == {None: 2}
+    with pytest.raises(TypeError, match="must be a word"):
+        trie.rows_in(0.35, None)
+
+
+def test_an_end_symbol_that_is_no_letter_is_escaped_in_a_picture():
+    trie = ct.CantorTrie.from_words(["new york", "new"], alphabet=" eknorwy")
+    assert "\x03" not in trie.to_graphviz().source
+
+
+def test_a_node_from_before_the_bounds_grew_is_no_root():
+    trie = ct.CantorTrie.from_data([2, 6])
+    node = trie["1"]
+    trie.insert(13)
+    with pytest.raises(ValueError, match="different embedding"):
+        trie.walk(root=node)
+
+
 def test_labels_that_are_the_ids_add_no_column():
     trie = ct.CantorTrie.from_data(FRAME[:30])
     trie.insert(FRAME[30:])

@@ -66,7 +66,7 @@ def test_a_word_always_has_one_point_which_lies_in_its_cell(drawn):
     grid, points = store.partition, store.table.columns[0].values.tolist()
     for word, point in zip(words, points, strict=True):
         assert naive.word([point], [(0, 1)], len(word), base) == word
-        assert grid.as_points(word.upper(), "x").columns[0].values.tolist() == [point]
+        assert grid.read(word.upper(), "x").columns[0].values.tolist() == [point]
     encoded = Ordering.from_table(grid, store.table)
     for name in "rows", "keys", "shared":
         assert np.array_equal(getattr(store.ordering, name), getattr(encoded, name))
