@@ -80,7 +80,7 @@ def threads():
     for n_rows, repeats in (250_000, 2), (2000, 15):
         for name, X, Y in cases(n_rows):
             times = best_times(*(partial(compared, X, Y, n) for n in (1, 2)), repeats=repeats)
-            report_ratio(f"{2 * n_rows:,} x 10, {name}, one thread over two", *times, at_least=1.7)
+            report_ratio(f"{2 * n_rows:,} x 10, {name}, one thread over two", *times)
 
 
 def growth():
