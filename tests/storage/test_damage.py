@@ -135,7 +135,8 @@ def test_wrong_arrays_under_right_checksums_never_reach_a_kernel(name, tmp_path)
     for holder, key in list(arrays_in(record)):
         right = holder[key]
         wrong = [right.astype(np.float32), right[None], np.concatenate([right, right])]
-        if right.dtype.kind in "iu" and key not in ("cut", "edges", "values"):
+        # Any integer is a valid cut, value or label of an index.
+        if right.dtype.kind in "iu" and key not in ("cut", "edges", "values", "labels"):
             info = np.iinfo(right.dtype)
             wrong += [np.full_like(right, end) for end in (info.max - 1, info.min or info.max)]
         for array in wrong if right.size and key != "points" and (name, key) not in FREE else ():
